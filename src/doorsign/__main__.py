@@ -1,0 +1,3 @@
+from doorsign.cli import main
+
+raise SystemExit(main())

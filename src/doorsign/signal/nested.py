@@ -1,0 +1,89 @@
+"""Scan whatever a tool returned."""
+
+from collections.abc import Collection, Iterable, Iterator
+from types import ModuleType
+from typing import Any
+
+from doorsign.signal.grammar import Signal
+from doorsign.signal.scanner import BLOCK, Chunk, Scanner
+
+_SCALARS = frozenset({int, float, bool, type(None), range})
+_HEADER_NAMES = frozenset(
+    spell(name)
+    for name in ("x-recuse", "recuse-signal")
+    for spell in (str.lower, str.title, str.upper)
+)
+
+
+def scan(value: object) -> list[Signal]:
+    """Every signal in `value`, in order. `strictest` picks the one that decides.
+
+    An open file or an iterator is read to its end as one stream. Anything else is searched to any
+    depth: text, bytes, collections, exceptions, and the public attributes of other objects.
+    """
+    scanner = Scanner()
+    found = [signal for chunk in _chunks(value) for signal in scanner.feed(chunk)]
+    return found + scanner.close()
+
+
+def _chunks(value: object) -> Iterator[Chunk]:
+    if read := getattr(value, "read", None) if hasattr(value, "readline") else None:
+        while chunk := read(BLOCK):
+            yield chunk
+    elif isinstance(value, Iterator):
+        for item in value:
+            yield from (item,) if isinstance(item, Chunk) else _texts(item)
+    else:
+        yield from _texts(value)
+
+
+def _texts(root: object) -> Iterator[Chunk]:
+    """The strings in `root`, each on lines of its own. Short ones are joined, for speed."""
+    batch: list[str] = []
+    size = 0
+    seen: dict[int, object] = {}  # holding each object keeps its id from being reused
+    stack: list[Iterator[Any]] = [iter((root,))]
+    while stack:
+        for item in stack[-1]:
+            kind = type(item)
+            if kind is str and (length := len(item)) < BLOCK:
+                batch.append(item)
+                size += length + 1
+                if size > BLOCK:
+                    yield from ("\n".join(batch), "\n")
+                    batch, size = [], 0
+            elif kind in _SCALARS:
+                continue
+            elif kind is not dict and kind is not list and isinstance(item, Chunk):
+                yield from ("\n".join(batch), "\n", item, "\n")
+                batch, size = [], 0
+            elif id(item) not in seen:
+                seen[id(item)] = item
+                stack.append(iter(_parts(item)))
+                break
+        else:
+            stack.pop()
+    yield from ("\n".join(batch), "\n")
+
+
+def _parts(item: Any) -> Iterable[object]:
+    if type(item) is dict and _HEADER_NAMES.isdisjoint(item):
+        return item.values()
+    if isinstance(item, list | tuple):
+        return item
+    if isinstance(item, ModuleType | Iterator) or callable(item):
+        return ()  # not data, or reading it would use it up
+    if isinstance(item, Collection) and hasattr(item, "items"):
+        return (
+            f"{key}: {value}" if key in _HEADER_NAMES and isinstance(value, str) else value
+            for key, value in item.items()
+        )
+    names = [*getattr(item, "__dict__", ())]
+    names += [name for cls in type(item).__mro__ for name in getattr(cls, "__slots__", ())]
+    parts = [getattr(item, name, None) for name in names if not name.startswith("_")]
+    if isinstance(item, BaseException):
+        grouped = item.exceptions if isinstance(item, BaseExceptionGroup) else ()
+        parts += [str(item), *grouped, item.__cause__, item.__context__]
+    elif isinstance(item, Collection):
+        parts += item
+    return parts
