@@ -1,0 +1,18 @@
+"""The policy file: reading it, and the one matcher that every door asks."""
+
+from doorsign.policy.conditions import PROTOCOLS, Visit, client_address
+from doorsign.policy.load import PolicyError, Problem, check, load, read
+from doorsign.policy.rules import Policy, Rule
+
+__all__ = [
+    "PROTOCOLS",
+    "Policy",
+    "PolicyError",
+    "Problem",
+    "Rule",
+    "Visit",
+    "check",
+    "client_address",
+    "load",
+    "read",
+]

@@ -1,0 +1,267 @@
+"""Turn a policy file into rules, or into the whole list of what is wrong with it."""
+
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from doorsign.errors import DoorsignError
+from doorsign.policy import places, values
+from doorsign.policy.conditions import (
+    MINUTES_A_DAY,
+    PROTOCOLS,
+    Agent,
+    Condition,
+    Dates,
+    Names,
+    Networks,
+    Window,
+)
+from doorsign.policy.rules import ID_LENGTH, NOTICES, Policy, Rule
+from doorsign.signal import DIRECTIVES, Signal, grammar
+
+MAX_BYTES = 1 << 20
+
+Readers = Mapping[str, Callable[[object], object]]
+
+# These may stand at the top, as defaults, and in a rule.
+_SHARED: Readers = {
+    "reason": lambda value: values.parameter(value).lower(),
+    "scope": values.one_of(*grammar.SCOPES),
+    "ref": values.url,
+    "policy": values.parameter,
+    "contact": values.parameter,
+    "version": values.one_of(*grammar.VERSIONS),
+    "timezone": values.zone,
+}
+_TOP: Readers = {**_SHARED, "format": values.one_of("1"), "rule": lambda tables: tables}
+_RULE: Readers = {
+    "directive": values.one_of(*DIRECTIVES, "none"),
+    "refuse_agents": values.flag,
+    "notice": values.notice,
+    "expires": values.moment,
+    "protocols": values.several(values.one_of(*PROTOCOLS)),
+    "users": values.several(values.pattern),
+    "networks": values.several(values.network),
+    "databases": values.several(values.pattern),
+    "applications": values.several(values.pattern),
+    "paths": values.several(values.path),
+    "namespaces": values.several(values.pattern),
+    "groups": values.several(values.pattern),
+    "agent": values.flag,
+    "from": values.moment,
+    "until": values.moment,
+    "days": values.several(values.days),
+    "hours": values.several(values.hours),
+    **_SHARED,
+}
+# Each key that matches names: the visit's attribute, and the one protocol that has it, if only one.
+_NAMES = {
+    "protocols": ("protocol", None),
+    "users": ("user", None),
+    "databases": ("database", "postgres"),
+    "applications": ("application", "postgres"),
+    "paths": ("path", "http"),
+    "namespaces": ("namespace", "kubernetes"),
+    "groups": ("groups", "kubernetes"),
+}
+_PARAMETERS = ("reason", "scope", "ref", "policy", "contact")
+
+
+@dataclass(frozen=True)
+class Problem:
+    line: int | None
+    place: str
+    message: str
+    fix: str
+    severity: str = "error"
+
+    def describe(self, file: Path) -> str:
+        where = f"{file}:{self.line}" if self.line else str(file)
+        parts = (where, self.severity, self.place, self.message)
+        return ": ".join(filter(None, parts)) + f"\n    fix: {self.fix}"
+
+
+class PolicyError(DoorsignError):
+    def __init__(self, file: Path, problems: list[Problem]) -> None:
+        described = (problem.describe(file) for problem in problems)
+        super().__init__("\n".join(("the policy has errors", *described)))
+
+
+def read(file: Path) -> str:
+    with file.open("rb") as stream:
+        data = stream.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise DoorsignError(f"{file} is over the limit of {MAX_BYTES} bytes for a policy")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise DoorsignError(f"{file} is not UTF-8 (byte {error.start}): save it as UTF-8") from None
+
+
+def load(file: Path, source: str | None = None) -> Policy:
+    """The policy in `file`, or in `source` if that has been read from it already."""
+    policy, problems = check(read(file) if source is None else source)
+    if policy is None:
+        raise PolicyError(file, problems)
+    return policy
+
+
+def check(source: str) -> tuple[Policy | None, list[Problem]]:
+    """The policy, unless there is an error, and every error and warning in the file's order."""
+    try:
+        document = tomllib.loads(source)
+    except (ValueError, RecursionError) as error:
+        line = re.search(r"at line (\d+)", str(error))
+        fix = 'write each key once, as key = "text", key = ["a", "b"] or key = true'
+        return None, [Problem(int(line[1]) if line else None, "", f"not TOML: {error}", fix)]
+    loader = _Loader(source)
+    policy = loader.policy(document)
+    problems = sorted(loader.problems, key=lambda problem: problem.line or 0)
+    return (None if any(p.severity == "error" for p in problems) else policy), problems
+
+
+class _Loader:
+    def __init__(self, source: str) -> None:
+        self.problems: list[Problem] = []
+        self._source = source
+        self._number = 0  # of the rule being read; 0 at the top level
+
+    @cached_property
+    def _lines(self) -> dict[tuple[int, str], int]:
+        return places.lines(self._source)
+
+    def _report(self, key: str, message: str, fix: str, severity: str = "error") -> None:
+        nearest = ((self._number, key), (self._number, ""), (0, "rule"))
+        line = next((self._lines[at] for at in nearest if at in self._lines), None)
+        named = key if key.isprintable() else repr(key)
+        place = f"rule {self._number}, {named}".removesuffix(", ") if self._number else named
+        self.problems.append(Problem(line, place, message, fix, severity))
+
+    def policy(self, document: dict[str, Any]) -> Policy:
+        defaults = self._read(document, _TOP)
+        tables = defaults.pop("rule", [])
+        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+            self._report("rule", "rules are a list of tables", "start each one with [[rule]]")
+            tables = []
+        elif not tables and not self.problems:
+            # An empty file is what a door would read while an editor is saving.
+            severity = "warning" if document else "error"
+            self._report("", "there are no rules, so no signal", "add a [[rule]]", severity)
+        rules: list[Rule] = []
+        catch_all = None
+        for number, table in enumerate(tables, 1):
+            self._number = number
+            if catch_all:
+                message = f"it is never reached: rule {catch_all} matches everyone"
+                self._report("", message, f"move it above rule {catch_all}", "warning")
+            known = len(self.problems)
+            rules.append(self._rule(defaults, table))
+            if not catch_all and not rules[-1].conditions and len(self.problems) == known:
+                catch_all = number
+        return Policy(tuple(rules))
+
+    def _read(self, table: Mapping[str, object], readers: Readers) -> dict[str, Any]:
+        """The table's good values. A key whose value is bad maps to None."""
+        good: dict[str, Any] = {}
+        for key, value in table.items():
+            if key not in readers:
+                if key in _RULE or key in _TOP:
+                    fix = f"move it {'below a' if key in _RULE else 'above the first'} [[rule]]"
+                else:
+                    fix = values.suggest(key, readers)
+                self._report(key, "unknown key", fix)
+                continue
+            good[key] = None
+            try:
+                good[key] = readers[key](value)
+            except* values.BadValueError as group:
+                for error in group.exceptions:
+                    assert isinstance(error, values.BadValueError)
+                    self._report(key, error.cause, error.fix)
+        if (reason := good.get("reason")) and reason not in grammar.REASONS:
+            fix = values.suggest(reason, grammar.REASONS)
+            self._report("reason", f"agents will read {reason!r} as 'other'", fix, "warning")
+        return good
+
+    def _rule(self, defaults: dict[str, Any], table: dict[str, Any]) -> Rule:
+        keys = defaults | self._read(table, _RULE)
+        conditions = self._client_conditions(keys) | self._time_conditions(keys)
+        directive, refuse = keys.get("directive"), bool(keys.get("refuse_agents"))
+        if "directive" not in keys:
+            self._report("", "it has no directive", 'add directive = "deny", or another')
+        if refuse and directive in ("none", "warn"):
+            message = f'"{directive}" lets agents in, and this turns them away'
+            self._report("refuse_agents", message, 'remove it, or use directive = "deny"')
+        if directive not in DIRECTIVES:
+            return Rule(self._number, conditions, None)
+
+        keys.setdefault("scope", grammar.SCOPES[0])
+        params = {key: keys[key] for key in _PARAMETERS if keys.get(key)}
+        if expires := self._instant(keys, "expires"):
+            params["expires"] = expires.astimezone(UTC).isoformat().replace("+00:00", "Z")
+        signal = Signal(directive, params, keys.get("version") or grammar.VERSION)
+        if not signal.in_force():
+            self._report("expires", "it has passed, so agents will go on", "remove it", "warning")
+        if (directive, signal.version) == ("halt", "0.1"):
+            self._report("directive", "version 0.1 has no halt", "use deny, or a later version")
+        notice = keys.get("notice") or NOTICES[directive]
+        rule = Rule(self._number, conditions, signal, notice, refuse)
+        try:
+            rule.sentinel("0" * ID_LENGTH)
+        except DoorsignError as error:
+            self._report("", str(error), f"shorten {max(params, key=lambda k: len(params[k]))}")
+        return rule
+
+    def _client_conditions(self, keys: dict[str, Any]) -> dict[str, Condition]:
+        conditions: dict[str, Condition] = {}
+        possible = set(keys.get("protocols") or PROTOCOLS)
+        for key, (attribute, protocol) in _NAMES.items():
+            if not keys.get(key):
+                continue
+            conditions[key] = Names(attribute, keys[key])
+            if protocol and protocol not in possible:
+                message = f"only {protocol} has {key}, and the rest of the rule excludes {protocol}"
+                self._report(key, message, f"give {protocol} a rule of its own")
+            elif protocol:
+                possible = {protocol}
+        if keys.get("networks"):
+            conditions["networks"] = Networks(keys["networks"])
+        if keys.get("agent") is not None:
+            conditions["agent"] = Agent(keys["agent"])
+        return conditions
+
+    def _time_conditions(self, keys: dict[str, Any]) -> dict[str, Condition]:
+        conditions: dict[str, Condition] = {}
+        start, end = self._instant(keys, "from"), self._instant(keys, "until")
+        if start and end and end <= start:
+            self._report("until", "it is not after from", "swap the two")
+        if start or end:
+            conditions["dates"] = Dates(start, end)
+        days, hours = keys.get("days"), keys.get("hours")
+        if (days or hours) and self._has_zone(keys, "days" if days else "hours"):
+            weekdays = frozenset(day for span in days or [range(7)] for day in span)
+            conditions["window"] = Window(
+                weekdays, hours or ((0, MINUTES_A_DAY),), keys["timezone"]
+            )
+        return conditions
+
+    def _instant(self, keys: dict[str, Any], key: str) -> datetime | None:
+        """A bare date is that day's start for `from`, and otherwise its end."""
+        value: date | None = keys.get(key)
+        if value is None:
+            return None
+        if not isinstance(value, datetime):
+            value = datetime.combine(value + timedelta(days=key != "from"), time())
+        if value.tzinfo:
+            return value
+        return value.replace(tzinfo=keys["timezone"]) if self._has_zone(keys, key) else None
+
+    def _has_zone(self, keys: dict[str, Any], key: str) -> bool:
+        if "timezone" not in keys:
+            self._report(key, "it has no time zone", 'add timezone = "UTC", or your own')
+        return keys.get("timezone") is not None
