@@ -1,0 +1,67 @@
+"""What a long-running door needs of its process."""
+
+import asyncio
+import logging
+import resource
+import socket
+from collections.abc import Callable
+
+logger = logging.getLogger(__name__)
+
+
+def raise_descriptor_limit() -> None:
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+class Acceptor:
+    """Hands each new connection to `serve`, and outlasts a shortage of descriptors."""
+
+    def __init__(self, listener: socket.socket, serve: Callable[[socket.socket], None]) -> None:
+        self._listener, self._serve = listener, serve
+        self._loop = asyncio.get_running_loop()
+        self._failing = False
+        listener.setblocking(False)
+        self._listen()
+
+    def close(self) -> None:
+        self._loop.remove_reader(self._listener.fileno())
+        self._listener.close()
+
+    def _listen(self) -> None:
+        if self._listener.fileno() >= 0:
+            self._loop.add_reader(self._listener.fileno(), self._accept)
+
+    def _accept(self) -> None:
+        try:
+            client = self._listener.accept()[0]
+        except (BlockingIOError, ConnectionAbortedError):
+            return  # another worker took it, or it left
+        except OSError as error:
+            if not self._failing:
+                logger.error("new clients have to wait: %s", error)
+            self._failing = True
+            self._loop.remove_reader(self._listener.fileno())
+            self._loop.call_later(0.1, self._listen)
+            return
+        self._failing = False
+        client.setblocking(False)
+        self._serve(client)
+
+
+async def first_byte(client: socket.socket) -> bytes:
+    """Wait for the client to speak, and leave what it said unread. Empty if it hung up."""
+    loop = asyncio.get_running_loop()
+    readable = asyncio.Event()
+    loop.add_reader(client.fileno(), readable.set)
+    try:
+        await readable.wait()
+    finally:
+        loop.remove_reader(client.fileno())
+    return client.recv(1, socket.MSG_PEEK)
+
+
+def peer_process(client: socket.socket) -> tuple[int, int]:
+    """The pid and uid at the other end of a Unix socket, on the kernel's word."""
+    pid, uid, _ = memoryview(client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)).cast("I")
+    return pid, uid
