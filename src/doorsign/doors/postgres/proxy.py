@@ -1,0 +1,192 @@
+"""One worker: takes each client from its first byte to a running `Relay`."""
+
+import asyncio
+import logging
+import os
+import socket
+from dataclasses import dataclass
+
+from doorsign import pgwire
+from doorsign.doors import daemon
+from doorsign.doors.door import Door
+from doorsign.doors.postgres.login import NOT_AUTHORIZED, Login, visit_from
+from doorsign.doors.postgres.relay import PROTOCOL_VIOLATION, Relay
+from doorsign.doors.postgres.settings import Settings
+from doorsign.doors.postgres.tls import load_identity
+from doorsign.doors.postgres.upstream import Upstream, UpstreamError, seen_as
+from doorsign.doors.reloading import Reloading
+from doorsign.pgstream import Stream
+from doorsign.policy import Visit, client_address
+from doorsign.policy.conditions import Address, Networks
+
+CANNOT_CONNECT_NOW = "57P03"  # the one code that makes pg_isready fail, and libpq try its next host
+REJECTED = "08004"
+
+BINDING_WARNING = """\
+the proxy's certificate is not the server's, so SCRAM channel binding will fail: libpq clients \
+that use TLS can't log in with a password. The ways out:
+  - give the proxy the server's own certificate and key (--tls-cert, --tls-key);
+  - with the server on this machine, reach it by its Unix socket or with --upstream-tls off;
+  - have clients set channel_binding=disable."""
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Peer:
+    """What the kernel says of a client."""
+
+    address: Address | None  # None on a Unix socket
+    uid: int | None  # None over TCP
+    needs_tls: bool
+
+
+class Proxy:
+    def __init__(self, settings: Settings, door: Door) -> None:
+        self.settings, self.door = settings, door
+        self._upstream = Upstream(settings)
+        cert, key = settings.tls_cert, settings.tls_key
+        self._tls = Reloading(lambda: load_identity(cert, key), cert, key) if cert and key else None
+        self._openings: set[asyncio.Task[None]] = set()
+        self._relays: set[Relay] = set()
+        self._complaint: str | None = None
+
+    @property
+    def connections(self) -> int:
+        return len(self._openings) + len(self._relays)
+
+    def tick(self) -> None:
+        self.door.tick()
+        if self._tls:
+            self._tls.refresh()
+
+    def accept(self, client: socket.socket, public: bool) -> None:
+        task = asyncio.create_task(self._open(client, public))
+        self._openings.add(task)
+        task.add_done_callback(self._openings.discard)
+
+    def abort(self) -> None:
+        for task in self._openings:
+            task.cancel()
+        for relay in list(self._relays):
+            relay.abort("shutdown")
+
+    async def check_upstream(self) -> None:
+        """Say at start what the first client would otherwise find out."""
+        try:
+            (await self._connect()).transport.close()
+        except UpstreamError:
+            return
+
+    async def _connect(self) -> Stream:
+        try:
+            server = await self._upstream.connect()
+        except UpstreamError as error:
+            self._complain(str(error))
+            raise
+        theirs = server.tls.getpeercert(binary_form=True) if server.tls else None
+        differs = theirs and self._tls and theirs != self._tls.value.certificate
+        self._complain(BINDING_WARNING if differs else None)
+        return server
+
+    def _complain(self, complaint: str | None) -> None:
+        """Log each change in the server's state once."""
+        if complaint != self._complaint:
+            level = logging.WARNING if complaint else logging.INFO
+            logger.log(level, "%s", complaint or "the server is fine again")
+        self._complaint = complaint
+
+    async def _open(self, sock: socket.socket, public: bool) -> None:
+        client, relayed = Stream(), False
+        try:
+            async with asyncio.timeout(self.settings.handshake_timeout):
+                peer = _identify(sock, public)
+                packet = await self._negotiate(sock, client)
+            relayed = await self._serve(client, peer, packet)
+        except UpstreamError as error:
+            _answer(client, pgwire.fatal(CANNOT_CONNECT_NOW, f"doorsign: {error}"))
+        except pgwire.ProtocolError as error:
+            _answer(client, pgwire.fatal(PROTOCOL_VIOLATION, f"doorsign: {error}"))
+        except OSError as error:  # it left, stayed silent, or failed at TLS
+            logger.debug("a client never started a session: %r", error)
+        finally:
+            if not relayed:
+                client.transport.close() if hasattr(client, "transport") else sock.close()
+
+    async def _negotiate(self, sock: socket.socket, client: Stream) -> bytes:
+        """Settle the encryption, and return the packet that follows."""
+        context = self._tls.value.context if self._tls else None
+        direct = await daemon.first_byte(sock) == pgwire.TLS_HANDSHAKE and context is not None
+        loop = asyncio.get_running_loop()
+        await loop.connect_accepted_socket(lambda: client, sock, ssl=context if direct else None)
+        if client.tls and client.tls.selected_alpn_protocol() != pgwire.ALPN:
+            raise pgwire.ProtocolError(f"direct TLS needs the ALPN protocol {pgwire.ALPN!r}")
+        unasked = {pgwire.SSL_REQUEST, pgwire.GSSENC_REQUEST}
+        while (packet := await client.read(pgwire.take_packet)) in unasked:
+            unasked.remove(packet)
+            if packet == pgwire.SSL_REQUEST and context and not client.tls:
+                await client.accept_tls(context)
+            else:
+                client.transport.write(b"N")
+        return packet
+
+    async def _serve(self, client: Stream, peer: _Peer, packet: bytes) -> bool:
+        """Returns whether a relay has taken the connection over."""
+        cancel = packet.startswith(pgwire.CANCEL_REQUEST)
+        if not cancel and not packet.startswith(pgwire.PROTOCOL_3[:2]):
+            raise pgwire.ProtocolError("expected a startup packet of protocol 3")
+        parameters = {} if cancel else pgwire.read_pairs(packet[4:])
+        visit = visit_from(parameters, peer.address)
+        if peer.address and self.settings.allow and not Networks(self.settings.allow).holds(visit):
+            self._turn_away(client, visit, "network", f"{peer.address} is not an allowed address")
+        elif cancel:  # in plaintext too: before version 17, libpq sends it no other way
+            await self._cancel(packet)
+        elif peer.needs_tls and not client.tls:
+            self._turn_away(client, visit, "plaintext", "TLS is required: set sslmode=require")
+        elif pgwire.PROBE_OPTION in parameters:
+            self._answer_probe(client, visit)
+        else:
+            await self._relay(client, peer, visit, packet)
+            return True
+        return False
+
+    def _turn_away(self, client: Stream, visit: Visit, cause: str, text: str) -> None:
+        self.door.turn_away(visit, cause)
+        _answer(client, pgwire.fatal(NOT_AUTHORIZED, f"doorsign: {text}"))
+
+    def _answer_probe(self, client: Stream, visit: Visit) -> None:
+        """The parameter is the answer, and empty for no signal. The server isn't troubled."""
+        rule = self.door.policy.value.match(visit)
+        sentinel = rule.sentinel() if rule and rule.signal else ""
+        _answer(client, pgwire.parameter_status(pgwire.SIGNAL_PARAMETER, sentinel))
+        _answer(client, pgwire.fatal(REJECTED, "doorsign: a probe starts no session"))
+
+    async def _cancel(self, packet: bytes) -> None:
+        """Our close tells the client that the server has acted, so wait for the server's."""
+        server = await self._connect()
+        try:
+            server.transport.write(pgwire.packet(packet))
+            async with asyncio.timeout(self.settings.handshake_timeout):
+                await server.read(lambda _: server.ended or None)
+        finally:
+            server.transport.abort()
+
+    async def _relay(self, client: Stream, peer: _Peer, visit: Visit, packet: bytes) -> None:
+        server = await self._connect()
+        same = peer.address == seen_as(server) if peer.address else peer.uid == os.geteuid()
+        login = Login(self.door, visit, client_tls=bool(client.tls), seen_as_itself=same)
+        _answer(server, pgwire.packet(packet))
+        relay = Relay(client, server, login, self._relays.discard)
+        self._relays.add(relay)
+        relay.start(client, self.settings.login_timeout)
+
+
+def _identify(sock: socket.socket, public: bool) -> _Peer:
+    if sock.family == socket.AF_UNIX:
+        return _Peer(None, daemon.peer_process(sock)[1], needs_tls=False)
+    return _Peer(client_address(sock.getpeername()[0]), None, needs_tls=public)
+
+
+def _answer(stream: Stream, data: bytes) -> None:
+    if not stream.transport.is_closing():
+        stream.transport.write(data)

@@ -1,0 +1,134 @@
+"""Two connections joined: through `Login` at first, and then directly.
+
+Neither side is read while the other can't be written, so memory doesn't grow with a result.
+"""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from doorsign import pgwire
+from doorsign.doors.postgres.login import Login, Stage
+from doorsign.pgstream import Stream
+
+PROTOCOL_VIOLATION = "08P01"
+
+
+class _End(asyncio.Protocol):
+    """The protocol on one of the two connections."""
+
+    def __init__(self, relay: "Relay", transport: asyncio.Transport, other: asyncio.Transport):
+        self.transport, self._other, self._relay = transport, other, relay
+
+    def deliver_to(self, receive: Callable[[bytes], Any]) -> None:
+        self.data_received = receive  # type: ignore[method-assign,assignment]
+        if not self.transport.is_closing():
+            self.transport.set_protocol(self)  # uvloop looks `data_received` up only here
+
+    def pause_writing(self) -> None:
+        if not self._other.is_closing():
+            self._other.pause_reading()
+
+    def resume_writing(self) -> None:
+        if not self._other.is_closing():
+            self._other.resume_reading()
+
+    def eof_received(self) -> bool:
+        return self._relay.eof(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._relay.lost(self)
+
+
+class Relay:
+    def __init__(
+        self, client: Stream, server: Stream, login: Login, on_close: Callable[["Relay"], None]
+    ) -> None:
+        self._client = _End(self, client.transport, server.transport)
+        self._server = _End(self, server.transport, client.transport)
+        self._open = {self._client, self._server}
+        self._login, self._on_close = login, on_close
+        self._client_ended = self._closing = False
+        self._cause: str | None = None
+        self._deadline: asyncio.TimerHandle | None = None
+
+    def start(self, client: Stream, timeout: float) -> None:
+        """Take over both connections, with whatever the client has sent since its first packet."""
+        late = pgwire.fatal(PROTOCOL_VIOLATION, f"doorsign: login took over {timeout:g} seconds")
+        self._deadline = asyncio.get_running_loop().call_later(timeout, self._fail, late)
+        self._client.deliver_to(lambda data: self._step(self._login.from_client, data))
+        self._server.deliver_to(lambda data: self._step(self._login.from_server, data))
+        self._step(self._login.from_client, bytes(client.unread))
+        for end in (self._client, self._server):
+            if end.transport.is_closing():
+                self.lost(end)
+        if client.ended and not self.eof(self._client):
+            self._close()
+
+    def abort(self, cause: str) -> None:
+        self._cause = cause
+        for end in (self._client, self._server):
+            self.lost(end)
+            end.transport.abort()
+
+    def eof(self, end: _End) -> bool:
+        """Whether to stay open. A client that has finished sending may still be owed results."""
+        half_close = self._client.transport.can_write_eof() and end is self._client
+        if half_close:
+            self._client_ended = True
+            self._pass_eof()
+        return half_close
+
+    def lost(self, end: _End) -> None:
+        if end not in self._open:
+            return
+        self._open.remove(end)
+        self._close()
+        if not self._open:
+            if self._login.session:
+                self._login.session.closed(self._cause)
+            self._on_close(self)
+
+    def _step(self, feed: Callable[[bytes], None], data: bytes) -> None:
+        if self._closing:
+            return
+        login = self._login
+        try:
+            feed(data)
+        except pgwire.ProtocolError as error:
+            self._fail(pgwire.fatal(PROTOCOL_VIOLATION, f"doorsign: {error}"))
+            return
+        for end, pending in ((self._client, login.to_client), (self._server, login.to_server)):
+            if pending and not end.transport.is_closing():
+                end.transport.write(bytes(pending))
+            pending.clear()
+        if login.stage is not Stage.LOGIN and self._deadline:
+            self._deadline.cancel()
+            self._deadline = None
+        if login.stage is Stage.REFUSED:
+            self._close()
+        elif login.stage is Stage.RELAY:  # from here on, no Python runs for each message
+            self._client.deliver_to(self._server.transport.write)
+            self._server.deliver_to(self._client.transport.write)
+        self._pass_eof()
+
+    def _pass_eof(self) -> None:
+        if self._client_ended and not self._login.holds_a_query and not self._closing:
+            server = self._server.transport
+            server.write_eof() if server.can_write_eof() else self._close()
+
+    def _fail(self, error: bytes) -> None:
+        if not self._client.transport.is_closing():
+            self._client.transport.write(error)
+        self._close()
+
+    def _close(self) -> None:
+        """Close both connections, each once it has written what it holds."""
+        if self._closing:
+            return
+        self._closing = True
+        if self._deadline:
+            self._deadline.cancel()
+        for end in (self._client, self._server):
+            end.deliver_to(lambda data: None)
+            end.transport.close()

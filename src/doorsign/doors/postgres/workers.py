@@ -1,0 +1,104 @@
+"""The proxy's processes: starting them, replacing them, and draining them.
+
+The first SIGTERM or SIGINT stops new connections and waits for the open ones. A second ends them.
+"""
+
+import asyncio
+import logging
+import os
+import signal
+import time
+from functools import partial
+
+import uvloop
+
+from doorsign.doors import daemon
+from doorsign.doors.door import TICK
+from doorsign.doors.postgres.listeners import Listener, listening
+from doorsign.doors.postgres.proxy import Proxy
+
+STOP = (signal.SIGTERM, signal.SIGINT)
+
+logger = logging.getLogger(__name__)
+
+
+def run(proxy: Proxy) -> None:
+    daemon.raise_descriptor_limit()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # files are reread unasked; a habit mustn't kill
+    with listening(proxy.settings.listen) as listeners:
+        asyncio.run(proxy.check_upstream())  # not on uvloop, whose threads wouldn't survive a fork
+        signal.pthread_sigmask(signal.SIG_BLOCK, {*STOP, signal.SIGCHLD})
+        places = ", ".join(str(listener.endpoint) for listener in listeners)
+        logger.info("listening on %s, for the server at %s", places, proxy.settings.upstream)
+        if proxy.settings.workers == 1:
+            uvloop.run(_work(proxy, listeners, supervisor=None))
+        else:
+            _supervise(proxy, listeners)
+
+
+async def _work(proxy: Proxy, listeners: list[Listener], supervisor: int | None) -> None:
+    """Under a supervisor, SIGTERM only ever drains: systemd sends it to every process at once."""
+    loop = asyncio.get_running_loop()
+    acceptors = [
+        daemon.Acceptor(listener.socket, partial(proxy.accept, public=listener.public))
+        for listener in listeners
+    ]
+    deadline: float | None = None
+
+    def stop(now: bool = False) -> None:
+        nonlocal deadline
+        if deadline is None:
+            for acceptor in acceptors:
+                acceptor.close()
+            deadline = loop.time() + proxy.settings.drain_timeout
+            logger.info("draining %d connections", proxy.connections)
+        elif not supervisor:
+            now = True
+        if now:
+            deadline = loop.time()
+
+    for number in STOP:
+        loop.add_signal_handler(number, stop)
+    loop.add_signal_handler(signal.SIGQUIT, stop, True)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    while deadline is None or (proxy.connections and loop.time() < deadline):
+        proxy.tick()
+        if supervisor and os.getppid() != supervisor:
+            stop()
+        await asyncio.sleep(TICK if deadline is None else TICK / 5)
+    proxy.abort()
+    proxy.door.log.close()
+
+
+def _supervise(proxy: Proxy, listeners: list[Listener]) -> None:
+    workers = {_fork(proxy, listeners) for _ in range(proxy.settings.workers)}
+    stopping = False
+    while workers:
+        received = signal.sigtimedwait({*STOP, signal.SIGCHLD}, TICK)
+        if received and received.si_signo in STOP:
+            for listener in listeners:
+                listener.socket.close()
+            for pid in workers:
+                os.kill(pid, signal.SIGQUIT if stopping else signal.SIGTERM)
+            stopping = True
+        proxy.tick()  # so that a new worker starts from the last good policy
+        for pid in list(workers):
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if ended:
+                workers.remove(pid)
+            if ended and not stopping:
+                logger.error("replacing a worker (exit %d)", os.waitstatus_to_exitcode(status))
+                time.sleep(TICK)
+                workers.add(_fork(proxy, listeners))
+
+
+def _fork(proxy: Proxy, listeners: list[Listener]) -> int:
+    supervisor = os.getpid()
+    if pid := os.fork():
+        return pid
+    try:
+        uvloop.run(_work(proxy, listeners, supervisor))
+    except BaseException:
+        logger.exception("a worker failed")
+        os._exit(1)
+    os._exit(0)
