@@ -1,0 +1,90 @@
+"""The policy as sshd's `Match` blocks, which know only a user's name and address.
+
+Where a rule depends on more than that, the clients it might match get no banner from doorsign,
+rather than one that may be wrong. Their sessions still carry the right signal.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from ipaddress import ip_address
+
+from doorsign.doors.ssh.installation import HOME, Banner
+from doorsign.doors.ssh.sshd import BannerSetting
+from doorsign.policy import Policy, Rule, Visit
+from doorsign.policy.conditions import Condition, Names, Networks
+
+_UNSAFE = re.compile(r"[^A-Za-z0-9_.@$+*?-]")  # could be syntax in sshd_config
+_PHRASES = {"agent": "a declared agent", "dates": "the date", "window": "the time of day"}
+_ANYWHERE = ip_address("192.0.2.1")
+
+
+def banner_policy(policy: Policy) -> tuple[Policy, list[str]]:
+    """The policy that the banner follows, and a note for each rule that it can't."""
+    rules, notes = [], []
+    for rule in policy.rules:
+        if not _reaches_ssh(rule):
+            continue
+        conditions: dict[str, Condition] = {}
+        unknown = [phrase for key, phrase in _PHRASES.items() if key in rule.conditions]
+        if isinstance(users := rule.conditions.get("users"), Names):
+            safe = tuple(_UNSAFE.sub("*", pattern) for pattern in users.patterns)
+            conditions["users"] = Names("user", safe)
+            unknown += ["a name with unusual characters"] * (safe != users.patterns)
+        if "networks" in rule.conditions:
+            conditions["networks"] = rule.conditions["networks"]
+        if unknown:
+            notes.append(
+                f"rule {rule.number}: sshd can't test for {' or '.join(unknown)} before login. "
+                "Clients that the rule might match get their signal with each session only."
+            )
+        rules.append(replace(rule, conditions=conditions, signal=None if unknown else rule.signal))
+        if not conditions:
+            break
+    while rules and not rules[-1].signal:
+        rules.pop()
+    return Policy(tuple(rules)), notes
+
+
+def _reaches_ssh(rule: Rule) -> bool:
+    names = (test for key, test in rule.conditions.items() if key != "users")
+    return all(test.holds(Visit("ssh")) for test in names if isinstance(test, Names))
+
+
+def match_blocks(policy: Policy, existing: list[BannerSetting]) -> tuple[str, list[Banner]]:
+    """sshd's configuration for a banner policy, and the files that it names.
+
+    The first block that matches wins, so each rule is repeated for each banner that is there
+    already. Everyone goes on seeing the one that they saw before.
+    """
+    blocks, banners = [], []
+    for rule in policy.rules:
+        for index, (criteria, original) in enumerate(existing, 1):
+            file = original or "none"
+            if rule.signal:
+                file = str(HOME / f"banner-{rule.number}-{index}")
+                banners.append(Banner(file, rule.number, rule.text(), original))
+            match = " ".join((*_criteria(rule), *criteria)) or "all"
+            blocks.append(f"# rule {rule.number}\nMatch {match}\n    Banner {_quoted(file)}\n")
+    return "\n".join(blocks), banners
+
+
+def _criteria(rule: Rule) -> Iterator[str]:
+    for condition in rule.conditions.values():
+        if isinstance(condition, Names):
+            yield "User " + ",".join(condition.patterns)
+        elif isinstance(condition, Networks):
+            yield "Address " + ",".join(map(str, condition.networks))
+
+
+def _quoted(path: str) -> str:
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", path) + '"'
+
+
+def samples(policy: Policy) -> Iterator[Visit]:
+    """A client for each rule, and one for none of them, with which to question sshd."""
+    for rule in (Rule(0, {}, None), *policy.rules):
+        users, networks = rule.conditions.get("users"), rule.conditions.get("networks")
+        user = re.sub(r"[*?]", "x", users.patterns[0]) if isinstance(users, Names) else "nobody"
+        address = networks.networks[0][-1] if isinstance(networks, Networks) else _ANYWHERE
+        yield Visit("ssh", user, address)

@@ -1,0 +1,82 @@
+"""A throwaway SSH server on loopback, behind a real door. It answers commands from a table."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+import asyncssh
+
+from doorsign.doors.door import Door
+from doorsign.doors.ssh import hook
+from doorsign.doors.ssh.banner import banner_policy
+from doorsign.doors.ssh.connection import Connection
+from doorsign.policy import Visit, client_address
+
+HOST = "127.0.0.1"
+
+
+class _Server(asyncssh.SSHServer):
+    def __init__(self, door: Door, key: asyncssh.SSHKey, answers: Mapping[str, str]) -> None:
+        self._door, self._key, self._answers = door, key, answers
+        self._connection: Connection | None = None
+
+    def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
+        self._ssh = conn
+
+    def begin_auth(self, username: str) -> bool:
+        self._visit = Visit("ssh", username, client_address(HOST))
+        self._banner = banner_policy(self._door.policy.value)[0].match(self._visit)
+        if self._banner and self._banner.signal:
+            self._ssh.send_auth_banner(self._banner.text())
+        return True
+
+    def public_key_auth_supported(self) -> bool:
+        return True
+
+    def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
+        return key.public_data == self._key.public_data
+
+    def auth_completed(self) -> None:
+        self._connection = Connection(self._door, self._visit, self._banner)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def run(self, process: asyncssh.SSHServerProcess[str]) -> None:
+        assert self._connection
+        agent = hook.declares_agent({k.encode(): v.encode() for k, v in process.env.items()})
+        if session := self._connection.open(self._door, agent):
+            process.stderr.write(session.text)
+            self._connection.shown(session)
+        if session and session.refuses:
+            process.exit(255)
+        elif process.command and process.command in self._answers:
+            process.stdout.write(self._answers[process.command])
+            process.exit(0)
+        else:
+            process.stderr.write("command not found\n")
+            process.exit(127)
+        if session:
+            session.closed()
+
+
+def _run(process: asyncssh.SSHServerProcess[str]) -> None:
+    server = process.channel.get_connection().get_owner()
+    assert isinstance(server, _Server)
+    server.run(process)
+
+
+@asynccontextmanager
+async def serve(
+    door: Door, host_key: asyncssh.SSHKey, client_key: asyncssh.SSHKey, answers: Mapping[str, str]
+) -> AsyncIterator[int]:
+    """Yields the port. Any user may log in, with `client_key`."""
+    async with asyncssh.listen(
+        HOST,
+        0,
+        server_factory=lambda: _Server(door, client_key, answers),
+        server_host_keys=[host_key],
+        process_factory=_run,
+        gss_host=None,
+    ) as server:
+        yield server.get_port()

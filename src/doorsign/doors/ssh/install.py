@@ -1,0 +1,178 @@
+"""Install and uninstall. sshd is asked before and after, and only its banner may differ."""
+
+import fcntl
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from itertools import islice
+from pathlib import Path
+
+from doorsign import policy
+from doorsign.audit import AuditLog
+from doorsign.doors.ssh import banner, files, plan, pythons, service
+from doorsign.doors.ssh.installation import HOME, PAM_DIR, SSH_DIR, Installation
+from doorsign.doors.ssh.sshd import Sshd
+from doorsign.errors import DoorsignError
+from doorsign.policy import Policy, Visit
+
+MAX_SAMPLES = 100
+
+Settings = dict[str, list[str]]
+
+
+@dataclass
+class Change:
+    path: str
+    action: str
+    diff: str
+
+
+@dataclass
+class Report:
+    changes: list[Change]
+    notes: list[str] = field(default_factory=list)
+    reloaded: bool = False
+
+    @classmethod
+    def of(cls, todo: files.Plan) -> "Report":
+        return cls([Change(str(i[0]), files.action(*i), files.diff(*i)) for i in todo.items()])
+
+
+def install(
+    policy_file: Path, state_dir: Path, sshd_config: Path, *, dry_run: bool, reload: bool
+) -> Report:
+    source = policy.read(policy_file)
+    at_door, notes = banner.banner_policy(policy.load(policy_file, source))
+    with _alone():
+        sshd = Sshd(sshd_config)
+        pythons.check_own()
+        if state_dir.exists():
+            AuditLog.check_folder(state_dir)
+        before = {v: sshd.settings(v) for v in islice(banner.samples(at_door), MAX_SAMPLES)}
+        general = next(iter(before.values()))
+        blocks, banners = banner.match_blocks(at_door, sshd.banners())
+        installation = Installation(
+            format=1,
+            release=f"{version('doorsign')} {sys.executable}",
+            policy_file=str(policy_file.absolute()),
+            policy_source=source,
+            state_dir=str(state_dir.absolute()),
+            sshd_config=str(sshd_config.absolute()),
+            pam_file=_pam_file(general, notes),
+            banners=tuple(banners),
+        )
+        wanted = plan.with_door(
+            installation,
+            blocks,
+            drop_in=sshd.reads_drop_in_first(),
+            python=pythons.for_hook(),
+            xauth=general["xauthlocation"][0],
+        )
+        todo = files.changes(wanted)
+        report = Report.of(todo)
+        report.notes += notes
+        if dry_run:
+            return report
+
+        previous = Installation.find()
+        with files.applied(todo):
+            sshd.test()
+            for visit, settings in before.items():
+                _verify(visit, settings, sshd.settings(visit), at_door, installation)
+            AuditLog(state_dir)
+            if not previous or previous.release != installation.release:
+                service.stop()
+            _start_recorder()
+        _reload(sshd, general, report, reload)
+        return report
+
+
+def uninstall(sshd_config: Path, *, dry_run: bool, reload: bool) -> Report:
+    with _alone():
+        if previous := Installation.find():
+            sshd_config = Path(previous.sshd_config)
+        todo = files.changes(plan.without_door(sshd_config))
+        report = Report.of(todo)
+        if dry_run:
+            return report
+        with files.applied(todo):
+            service.stop()
+        with suppress(FileNotFoundError):
+            HOME.rmdir()
+        if previous:
+            report.notes.append(f"The audit log stays in {previous.state_dir}.")
+        if not todo:
+            return report
+        # The way out stays open even if sshd is broken or gone, but then it mustn't be reloaded.
+        try:
+            sshd = Sshd(sshd_config)
+            sshd.test()
+            _reload(sshd, sshd.settings(next(banner.samples(Policy(())))), report, reload)
+        except DoorsignError as error:
+            report.notes.append(f"sshd was not reloaded: {error}")
+        return report
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    if os.geteuid() != 0:
+        raise DoorsignError("sshd's files are root's: run this with sudo")
+    lock = os.open(SSH_DIR, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise DoorsignError("another install or uninstall is running") from None
+        yield
+    finally:
+        os.close(lock)
+
+
+def _pam_file(settings: Settings, notes: list[str]) -> str | None:
+    file = PAM_DIR / settings.get("pamservicename", ["sshd"])[0]
+    if settings.get("usepam") == ["yes"] and file.exists():
+        return str(file)
+    # A new PAM file would replace the stack that sshd falls back on.
+    cause = f"{file} is missing" if settings.get("usepam") == ["yes"] else "sshd doesn't use PAM"
+    notes.append(
+        f"{cause}, so logins can't start the recorder: have `doorsign ssh recorder` run at boot. "
+        "Connections that open no session go unrecorded."
+    )
+    return None
+
+
+def _verify(
+    visit: Visit, before: Settings, after: Settings, at_door: Policy, installation: Installation
+) -> None:
+    (was,), (shown,) = before.pop("banner", ["none"]), after.pop("banner", ["none"])
+    if moved := sorted(key for key in before | after if before.get(key) != after.get(key)):
+        raise DoorsignError(f"nothing was installed: it would change sshd's {', '.join(moved)}")
+    rule = at_door.match(visit)
+    ours = next((banner for banner in installation.banners if banner.file == shown), None)
+    right_signal = (ours and ours.rule) == (rule.number if rule and rule.signal else None)
+    original = (ours.original or "none") if ours else shown
+    kept = HOME in Path(was).parents or Path("/", was) == Path("/", original)
+    if not (right_signal and kept):
+        raise DoorsignError(
+            f"nothing was installed: sshd would show {visit.user} at {visit.address} the wrong "
+            f"banner ({shown}). Look for an unusual Banner, Match or Include in its configuration."
+        )
+
+
+def _start_recorder() -> None:
+    started = subprocess.run(service.START, env={}, capture_output=True, text=True)
+    if started.returncode:
+        cause = started.stderr.strip()
+        raise DoorsignError(f"nothing was installed: the recorder doesn't start: {cause}")
+
+
+def _reload(sshd: Sshd, settings: Settings, report: Report, wanted: bool) -> None:
+    """Also when no file changed: an earlier run may have ended before this step."""
+    report.reloaded = wanted and sshd.reload(settings["pidfile"][0])
+    if not report.reloaded:
+        cause = "No running sshd was found by its PidFile. " if wanted else ""
+        report.notes.append(f"{cause}Reload sshd: until then its banners are not the right ones.")

@@ -1,0 +1,67 @@
+"""Where the SSH door lives, and the record that an install leaves for the recorder."""
+
+from pathlib import Path
+
+import msgspec
+
+from doorsign.errors import DoorsignError
+
+SSH_DIR = Path("/etc/ssh")
+SSHRC = SSH_DIR / "sshrc"
+DROP_IN = SSH_DIR / "sshd_config.d/00-doorsign.conf"
+PAM_DIR = Path("/etc/pam.d")
+
+HOME = SSH_DIR / "doorsign"
+MANIFEST = HOME / "installation.json"
+HOOK = HOME / "hook.py"
+PAM_HOOK = HOME / "login.sh"
+INCLUDED = HOME / "sshd.conf"  # stands in for DROP_IN where sshd_config reads no drop-ins
+
+RUN_DIR = Path("/run/doorsign")
+SOCKET = RUN_DIR / "ssh.sock"
+
+
+class Banner(msgspec.Struct, frozen=True):
+    file: str
+    rule: int
+    text: str
+    original: str | None  # the server's own banner, which follows the text
+
+    def content(self) -> bytes:
+        try:
+            original = Path(self.original).read_bytes() if self.original else b""
+        except (FileNotFoundError, IsADirectoryError):  # sshd shows nothing for it either
+            original = b""
+        return self.text.encode() + (b"\n" + original if original else b"")
+
+
+class Installation(msgspec.Struct, frozen=True):
+    """Outlives releases: a later one must be able to uninstall this one."""
+
+    format: int
+    release: str  # the recorder is restarted when this changes
+    policy_file: str
+    policy_source: str  # as it was at install, which is what the banner follows
+    state_dir: str
+    sshd_config: str
+    pam_file: str | None
+    banners: tuple[Banner, ...]
+
+    def encode(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+
+    @classmethod
+    def read(cls) -> "Installation":
+        try:
+            return msgspec.json.decode(MANIFEST.read_bytes(), type=cls)
+        except FileNotFoundError:
+            raise DoorsignError("the SSH door is not installed: run doorsign ssh install") from None
+        except msgspec.DecodeError as error:
+            raise DoorsignError(f"{MANIFEST} is damaged ({error}): install again") from None
+
+    @classmethod
+    def find(cls) -> "Installation | None":
+        try:
+            return cls.read()
+        except (DoorsignError, PermissionError):
+            return None
