@@ -1,0 +1,54 @@
+"""`doorsign audit list`."""
+
+import argparse
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from doorsign import audit
+from doorsign.audit import Record
+from doorsign.cli import FINE, common
+
+_ROW = "{:19}  {:16}  {:9}  {:8}  {:8}  {}"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    command = common.subcommand(commands, "list", list_records)
+    command.add_argument(
+        "paths",
+        nargs="*",
+        type=Path,
+        default=[audit.default_state_dir()],
+        metavar="PATH",
+        help=f"logs or state folders (default: {audit.default_state_dir()})",
+    )
+    common.add_json(command)
+
+
+def list_records(args: argparse.Namespace) -> int:
+    """print the records, one to a line"""
+    for path in args.paths:
+        path.stat()  # fail before the heading is printed
+    records = (record for path in args.paths for record in audit.read(path))
+    if args.json:
+        sys.stdout.buffer.writelines(msgspec.json.encode(record) + b"\n" for record in records)
+    else:
+        print_table(records)
+    return FINE
+
+
+def print_table(records: Iterable[Record]) -> None:
+    """Columns are of fixed width, so that a log of any length can stream through."""
+    print(_ROW.format("TIME (UTC)", "ID", "EVENT", "SIGNAL", "DOOR", "WHO"))
+    for record in records:
+        who = (
+            f"{record.user}@{record.client or 'local'}" if record.id else f"{record.count} records"
+        )
+        extras = {"db": record.database, "app": record.application, "cause": record.cause}
+        who += "".join(f" {key}={value}" for key, value in extras.items() if value)
+        cells = (record.id, record.event, record.directive, record.protocol)
+        row = _ROW.format(str(record.time)[:19], *(cell or "-" for cell in cells), who)
+        print(common.printable(row + " (agent)" * bool(record.agent), limit=400))

@@ -1,0 +1,39 @@
+"""`doorsign probe`."""
+
+import argparse
+import asyncio
+
+from doorsign.cli import common
+from doorsign.probe import probe
+from doorsign.signal import strictest
+from doorsign.target import Target
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "The answer is a signal, none, or unknown. Exits 1 on a deny or a halt."
+    parser.add_argument("url", help="ssh://[USER@]HOST, postgres://[USER@]HOST[/DB], http(s)://...")
+    parser.add_argument(
+        "--timeout", type=common.seconds, default=5, metavar="SECONDS", help="(default: 5)"
+    )
+    common.add_json(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    target = Target.parse(args.url)
+    answer = asyncio.run(probe(target, args.timeout))
+    deciding = strictest(answer.signals)
+    if args.json:
+        common.print_json(
+            {
+                "target": str(target),
+                "answer": answer.kind,
+                "directive": deciding and deciding.directive,
+                "signals": [common.signal_json(signal) for signal in answer.signals],
+                "detail": common.printable(answer.detail),
+            }
+        )
+    else:
+        verdict = common.signal_text(deciding) if deciding else answer.kind
+        print(f"{target}: {verdict}  ({common.printable(answer.detail)})")
+    return common.status(deciding)

@@ -1,0 +1,84 @@
+"""`doorsign ssh install`, `uninstall` and `recorder`."""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from doorsign.cli import FINE, common, doors
+from doorsign.doors.ssh import service
+from doorsign.doors.ssh.installation import SSH_DIR
+
+if TYPE_CHECKING:  # a login may be waiting for the recorder, which has no use for the installer
+    from doorsign.doors.ssh.install import Report
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    installing = common.subcommand(commands, "install", install)
+    doors.add_options(installing)
+    for changing in (installing, common.subcommand(commands, "uninstall", uninstall)):
+        add = changing.add_argument
+        add("--dry-run", action="store_true", help="show the changes, and make none")
+        add("--no-reload", action="store_true", help="leave reloading sshd to you")
+        add(
+            "--sshd-config",
+            type=Path,
+            default=SSH_DIR / "sshd_config",
+            metavar="FILE",
+            help="(default: %(default)s)",
+        )
+        common.add_json(changing)
+    common.subcommand(commands, "recorder", recorder).add_argument(
+        "--detach", action="store_true", help="go to the background, and log to syslog"
+    )
+
+
+def install(args: argparse.Namespace) -> int:
+    """add the banner, the signal on each session, and the records"""
+    from doorsign.doors.ssh.install import install
+
+    report = install(
+        args.policy,
+        args.state_dir,
+        args.sshd_config,
+        dry_run=args.dry_run,
+        reload=not args.no_reload,
+    )
+    report.notes.append(
+        f"Sessions follow edits to {args.policy} at once. The banner changes at the next install."
+    )
+    return _show(report, args, "The SSH door is installed")
+
+
+def uninstall(args: argparse.Namespace) -> int:
+    """put sshd's files back as they were"""
+    from doorsign.doors.ssh.install import uninstall
+
+    report = uninstall(args.sshd_config, dry_run=args.dry_run, reload=not args.no_reload)
+    return _show(report, args, "The SSH door is not installed")
+
+
+def recorder(args: argparse.Namespace) -> int:
+    """run the process that answers sessions; with PAM, logins start it"""
+    doors.log_to_stderr()
+    service.run(args.detach)
+    return FINE
+
+
+def _show(report: "Report", args: argparse.Namespace, outcome: str) -> int:
+    if args.json:
+        common.print_json({"dry_run": args.dry_run, **asdict(report)})
+        return FINE
+    for change in report.changes:
+        print(change.action, change.path)
+        if args.dry_run:
+            print(change.diff + "\n")
+    if args.dry_run:
+        print("That was a dry run: nothing was changed.")
+    else:
+        unchanged = "" if report.changes else " No file needed to change."
+        print(f"{outcome}.{unchanged}{' sshd was reloaded.' * report.reloaded}")
+    for note in report.notes:
+        print("note:", note)
+    return FINE

@@ -1,0 +1,39 @@
+"""A server that can be contacted."""
+
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from doorsign.errors import DoorsignError
+
+DEFAULT_PORTS = {"ssh": 22, "postgres": 5432, "http": 80, "https": 443}
+
+
+class Target(NamedTuple):
+    """Where a URL leads. It never holds the URL's password."""
+
+    scheme: str
+    host: str
+    port: int
+    user: str | None = None
+    path: str = ""
+
+    @classmethod
+    def parse(cls, url: str) -> "Target":
+        # The messages don't repeat the URL, which may hold a password.
+        try:
+            parts = urlsplit(url.strip())
+            host, port = (parts.hostname or "").encode("idna").decode(), parts.port
+        except ValueError:
+            raise DoorsignError("the URL's host or port is not valid") from None
+        scheme = "postgres" if parts.scheme == "postgresql" else parts.scheme
+        if scheme not in DEFAULT_PORTS or not host:
+            raise DoorsignError("write the URL as ssh://, postgres://, http:// or https://HOST")
+        user = unquote(parts.username) if parts.username else None
+        return cls(scheme, host, DEFAULT_PORTS[scheme] if port is None else port, user, parts.path)
+
+    @property
+    def authority(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.authority}"
