@@ -41,7 +41,7 @@ def test_case_in_any_wrapping(case):
 
 @each_case
 def test_case_across_a_block_boundary(case):
-    for shift in range(0, min(len(case["text"]), 60)):
+    for shift in range(min(len(case["text"]), 60)):
         text = "." * (BLOCK - shift - 1) + "\n" + case["text"] + "\n" + "." * BLOCK
         assert scan(text) == scan(case["text"])
 
