@@ -5,6 +5,7 @@ import tracemalloc
 from collections import deque
 from dataclasses import dataclass
 from email.message import Message
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -56,7 +57,7 @@ FRAGMENTS = [case["text"] for case in CASES] + [
 def test_neither_cuts_nor_skipping_change_the_result(fragments, cuts):
     data = "".join(fragments).encode()
     edges = [0, *sorted(cut % (len(data) + 1) for cut in cuts), len(data)]
-    pieces = (data[start:end] for start, end in zip(edges, edges[1:], strict=False))  # noqa: RUF007
+    pieces = (data[start:end] for start, end in pairwise(edges))
     assert scan(pieces) == Reader().feed(data, final=True)
 
 

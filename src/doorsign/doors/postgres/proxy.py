@@ -176,9 +176,7 @@ class Proxy:
         same = peer.address == seen_as(server) if peer.address else peer.uid == os.geteuid()
         login = Login(self.door, visit, client_tls=bool(client.tls), seen_as_itself=same)
         _answer(server, pgwire.packet(packet))
-        relay = Relay(client, server, login, self._relays.discard)
-        self._relays.add(relay)
-        relay.start(client, self.settings.login_timeout)
+        Relay(client, server, login, self.settings.login_timeout, self._relays)
 
 
 def _identify(sock: socket.socket, public: bool) -> _Peer:

@@ -42,28 +42,26 @@ class _End(asyncio.Protocol):
 
 class Relay:
     def __init__(
-        self, client: Stream, server: Stream, login: Login, on_close: Callable[["Relay"], None]
+        self, client: Stream, server: Stream, login: Login, timeout: float, live: set["Relay"]
     ) -> None:
+        """Take over both connections, and stay in `live` until both have closed."""
         self._client = _End(self, client.transport, server.transport)
         self._server = _End(self, server.transport, client.transport)
         self._open = {self._client, self._server}
-        self._login, self._on_close = login, on_close
+        self._login, self._live = login, live
         self._client_ended = self._closing = False
         self._cause: str | None = None
-        self._deadline: asyncio.TimerHandle | None = None
-
-    def start(self, client: Stream, timeout: float) -> None:
-        """Take over both connections, with whatever the client has sent since its first packet."""
         late = pgwire.fatal(PROTOCOL_VIOLATION, f"doorsign: login took over {timeout:g} seconds")
         self._deadline = asyncio.get_running_loop().call_later(timeout, self._fail, late)
+        live.add(self)
         self._client.deliver_to(lambda data: self._step(self._login.from_client, data))
         self._server.deliver_to(lambda data: self._step(self._login.from_server, data))
         self._step(self._login.from_client, bytes(client.unread))
-        for end in (self._client, self._server):
-            if end.transport.is_closing():
+        for end, stream in ((self._client, client), (self._server, server)):
+            if end.transport.is_closing():  # it ended before we took over
                 self.lost(end)
-        if client.ended and not self.eof(self._client):
-            self._close()
+            elif stream.ended and not self.eof(end):
+                self._close()
 
     def abort(self, cause: str) -> None:
         self._cause = cause
@@ -87,7 +85,7 @@ class Relay:
         if not self._open:
             if self._login.session:
                 self._login.session.closed(self._cause)
-            self._on_close(self)
+            self._live.discard(self)
 
     def _step(self, feed: Callable[[bytes], None], data: bytes) -> None:
         if self._closing:
@@ -102,9 +100,8 @@ class Relay:
             if pending and not end.transport.is_closing():
                 end.transport.write(bytes(pending))
             pending.clear()
-        if login.stage is not Stage.LOGIN and self._deadline:
+        if login.stage is not Stage.LOGIN:
             self._deadline.cancel()
-            self._deadline = None
         if login.stage is Stage.REFUSED:
             self._close()
         elif login.stage is Stage.RELAY:  # from here on, no Python runs for each message
@@ -127,8 +124,7 @@ class Relay:
         if self._closing:
             return
         self._closing = True
-        if self._deadline:
-            self._deadline.cancel()
+        self._deadline.cancel()
         for end in (self._client, self._server):
             end.deliver_to(lambda data: None)
             end.transport.close()

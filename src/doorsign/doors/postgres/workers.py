@@ -26,7 +26,7 @@ def run(proxy: Proxy) -> None:
     daemon.raise_descriptor_limit()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # files are reread unasked; a habit mustn't kill
     with listening(proxy.settings.listen) as listeners:
-        asyncio.run(proxy.check_upstream())  # not on uvloop, whose threads wouldn't survive a fork
+        uvloop.run(proxy.check_upstream())
         signal.pthread_sigmask(signal.SIG_BLOCK, {*STOP, signal.SIGCHLD})
         places = ", ".join(str(listener.endpoint) for listener in listeners)
         logger.info("listening on %s, for the server at %s", places, proxy.settings.upstream)

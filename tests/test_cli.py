@@ -1,0 +1,118 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import POLICY, doorsign, run
+
+
+@pytest.fixture
+def policy(tmp_path):
+    (tmp_path / "policy.toml").write_text(POLICY)
+    return tmp_path / "policy.toml"
+
+
+def test_demo(tmp_path):
+    done = doorsign("demo", env={"HOME": str(tmp_path), "TMPDIR": str(tmp_path)})
+    rows = [line.split() for line in done.stdout.splitlines() if "@127" in line]
+    assert (done.returncode, done.stderr, list(tmp_path.iterdir())) == (0, "", [])
+    assert [row[-1] for row in rows if "went_on" in row] == ["hasty@127.0.0.1"]
+    assert f"id={rows[-1][2]}" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "directive", "count"),
+    [
+        ("quiet", 0, None, 0),
+        ("RECUSE/0.3 throttle", 0, "throttle", 1),
+        ("RECUSE/0.3 halt\nRECUSE/0.3 warn\n", 1, "halt", 2),
+        ("RECUSE/0.3 deny; expires=2020-01-01T00:00:00Z", 0, None, 1),
+    ],
+)
+def test_scan(text, status, directive, count):
+    done = doorsign("scan", "--json", input=text)
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["directive"], len(found["signals"])) == (
+        status,
+        directive,
+        count,
+    )
+
+
+def test_scan_a_file_whose_values_are_meant_for_the_terminal(tmp_path):
+    (tmp_path / "out").write_bytes(b"\xff\nRECUSE/0.1 deny; contact=%1B[2J%0Ax\n")
+    assert doorsign("scan", tmp_path / "out").stdout == (
+        "deny  contact=\\x1b[2J\\nx\nin force: deny\n"
+    )
+    assert json.loads(doorsign("scan", tmp_path / "out", "--json").stdout)["signals"] == [
+        {"version": "0.1", "directive": "deny", "params": {"contact": "\x1b[2J\nx"}}
+    ]
+
+
+def test_init_then_check_and_never_overwrite(tmp_path):
+    assert doorsign("policy", "init", cwd=tmp_path).returncode == 0
+    assert doorsign("policy", "check", "policy.toml", cwd=tmp_path).stdout.endswith("ok, 1 rule\n")
+    (tmp_path / "policy.toml").write_text("mine = 1")
+    assert doorsign("policy", "init", cwd=tmp_path).returncode == 2
+    done = doorsign("policy", "check", "policy.toml", "--json", cwd=tmp_path)
+    assert (done.returncode, json.loads(done.stdout)["problems"][0]["place"]) == (2, "mine")
+
+
+def test_explain(policy):
+    text = doorsign("policy", "explain", policy, "--user", "alice").stdout
+    assert "no   users: has alice; wants backup or ci-*\nrule 2 matches everyone" in text
+    assert "\nRECUSE/0.3 deny; reason=production" in text
+    found = json.loads(doorsign("policy", "explain", policy, "--user", "ci-1", "--json").stdout)
+    assert (found["rule"], found["directive"], found["signal"]) == (1, None, None)
+
+
+def test_explain_knows_a_declared_agent_and_the_time(policy):
+    policy.write_text(POLICY + 'refuse_agents = true\ntimezone = "Asia/Tokyo"\ndays = "mon"')
+    flags = ("--application", "ai-agent", "--json", "--at")
+    for time, refused in (("2027-01-03T15:00Z", True), ("2027-01-03T14:59Z", False)):
+        found = json.loads(doorsign("policy", "explain", policy, *flags, time).stdout)
+        assert (found["protocol"], found["refused"]) == ("postgres", refused)
+
+
+def test_audit_list():
+    log = Path(__file__).with_name("audit") / "v1.jsonl"
+    lines = doorsign("audit", "list", log).stdout.splitlines()
+    assert lines[1].endswith("signalled  deny      postgres  app@192.0.2.7 db=sales app=psql")
+    assert lines[-1].endswith("3 records")
+    assert doorsign("audit", "list", log, "--json").stdout == log.read_text()
+
+
+PROXY = "postgres proxy --policy policy.toml --state-dir state --upstream 127.0.0.1:1 "
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("", "usage"),
+        ("scan missing", "missing: No such file"),
+        ("policy check .", "Is a directory"),
+        ("policy explain policy.toml --at tomorrow", "not a date"),
+        ("policy explain policy.toml --protocol ssh --database a", "one client"),
+        ("audit list missing", "No such file"),
+        (PROXY + "--listen 0.0.0.0:0", "needs a certificate"),
+        (PROXY + "--listen [::]:0 --allow ::1", "needs a certificate"),
+        (PROXY + "--listen 0.0.0.0:0 --tls-cert a --tls-key b", "--allow"),
+        (PROXY + "--listen 127.0.0.1:1", "call itself"),
+        (PROXY + "--listen 5432", "HOST:PORT"),
+        (PROXY + "--listen /no/such/folder:1", "can't listen"),
+        (PROXY + "--tls-cert a", "go together"),
+        (PROXY + "--tls-cert policy.toml --tls-key policy.toml", "no PEM certificate"),
+        (PROXY + "--workers 0", "from 1"),
+    ],
+)
+def test_misuse(policy, command, cause):
+    done = doorsign(*command.split(), cwd=policy.parent)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert cause in done.stderr
+
+
+@pytest.mark.parametrize("command", ["--help", "scan"])
+def test_light_commands_import_nothing_heavy(command):
+    imports = run(sys.executable, "-X", "importtime", "-m", "doorsign", command).stderr.split()
+    assert not {"asyncio", "dataclasses", "msgspec", "rich", "ssl"} & set(imports)
