@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from doorsign import Scanner, Signal, scan, strictest
@@ -59,6 +59,18 @@ def test_neither_cuts_nor_skipping_change_the_result(fragments, cuts):
     edges = [0, *sorted(cut % (len(data) + 1) for cut in cuts), len(data)]
     pieces = (data[start:end] for start, end in pairwise(edges))
     assert scan(pieces) == Reader().feed(data, final=True)
+
+
+CODES = ["", "", "\x1b[0m", "\x1b[K", "\x1b(B\x1b[m", "\x1b[1;38;2;255;255;255;48;2;100;100;100m"]
+
+
+@example(["", "", "", CODES[-1], *[""] * 11], False)
+@given(st.lists(st.sampled_from(CODES), min_size=15, max_size=15), st.booleans())
+def test_colour_codes_anywhere_cut_anywhere(codes, as_json):
+    text = "".join(code + letter for code, letter in zip(codes, HALT, strict=True))
+    text = json.dumps(text) if as_json else text
+    for cut in range(len(text)):
+        assert scan(iter((text[:cut], text[cut:]))) == [Signal("halt")]
 
 
 def test_a_signal_is_reported_as_soon_as_its_line_ends():
@@ -115,6 +127,7 @@ def headers(name, value):
         {"headers": {"x-recuse": "halt"}},
         headers("X-Recuse", "halt"),
         iter([{"text": "ok"}, {"text": HALT}]),
+        ["ok"] * 5000 + [HALT],
         ["x" * BLOCK, "y" * 1000, HALT],
     ],
     ids=lambda result: type(result).__name__,

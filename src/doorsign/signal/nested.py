@@ -7,6 +7,7 @@ from typing import Any
 from doorsign.signal.grammar import Signal
 from doorsign.signal.scanner import BLOCK, Chunk, Scanner
 
+_LINES = 256  # joined at a time, in a long list of strings
 _SCALARS = frozenset({int, float, bool, type(None), range})
 _HEADER_NAMES = frozenset(
     spell(name)
@@ -70,6 +71,8 @@ def _parts(item: Any) -> Iterable[object]:
     if type(item) is dict and _HEADER_NAMES.isdisjoint(item):
         return item.values()
     if isinstance(item, list | tuple):
+        if len(item) > 16 * _LINES and set(map(type, item)) == {str}:
+            return ("\n".join(item[at : at + _LINES]) for at in range(0, len(item), _LINES))
         return item
     if isinstance(item, ModuleType | Iterator) or callable(item):
         return ()  # not data, or reading it would use it up

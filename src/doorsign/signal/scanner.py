@@ -4,6 +4,7 @@ Nearly all output holds no signal. The `Reader` is woken only around text that m
 """
 
 import re
+from collections.abc import Callable
 from typing import AnyStr, Generic
 
 from doorsign.signal.grammar import Signal
@@ -13,32 +14,35 @@ Chunk = str | bytes | bytearray | memoryview
 
 BLOCK = 1 << 18  # searched several times over, so it should stay in the processor's cache
 _CONTEXT = 1 << 13  # what the reader is shown on each side of a hint, colour codes included
-_SEAM = 32  # longer than any hint
+_SEAM = 80  # longer than any hint, and than any colour code
+
+_LITERALS = ("RECUSE", "ecuse", "\x1b", "\\")
+# The word, with colour codes anywhere in it: each begins with ESC or \, and ends in m or K.
+# It opens with the rarest letter, because `re` skips ahead to a leading literal.
+_COLOURED = r"U(?=SE(?![A-Z])|S?[\x1b\\])(?:(?<=[RmK]ECU)|(?<=[mK]CU)|(?<=[mK]U))"
 
 
 class _Hints(Generic[AnyStr]):
-    """What any signal leaves in raw text: its word, or a colour code in the middle of that word."""
+    """What any signal leaves in raw text: the word RECUSE, or a header's name."""
 
-    def __init__(self, literals: tuple[AnyStr, ...], coloured: tuple[AnyStr, AnyStr]) -> None:
-        self._literals: tuple[AnyStr, ...] = literals
-        self._raw: re.Pattern[AnyStr] = re.compile(coloured[0])
-        self._escaped: re.Pattern[AnyStr] = re.compile(coloured[1])
+    def __init__(self, spell: Callable[[str], AnyStr]) -> None:
+        self._literals: list[AnyStr] = [spell(literal) for literal in _LITERALS]
+        self._coloured: re.Pattern[AnyStr] = re.compile(spell(_COLOURED))
 
     def found_in(self, text: AnyStr) -> bool:
-        upper, lower, escape, backslash = self._literals
-        return bool(
-            text.rfind(upper) >= 0  # CPython searches backward twice as fast, for a short word
-            or text.rfind(lower) >= 0
-            or (escape in text and self._raw.search(text))
-            or (backslash in text and self._escaped.search(text))
-        )
+        word, header, escape, backslash = self._literals
+        if text.rfind(header) >= 0:  # CPython searches backward twice as fast, for a short word
+            return True
+        if escape in text or backslash in text:
+            return bool(self._coloured.search(text))
+        return text.rfind(word) >= 0
+
+    def found_at_edge(self, text: AnyStr) -> bool:
+        """For a few characters that may start in the middle of a colour code."""
+        return self._literals[1] in text or bool(self._coloured.search(text))
 
 
-_LITERALS = ("RECUSE", "ecuse", "\x1b", "\\")
-_RAW = r"\x1b(?<=[RECUS]\x1b)"
-_ESCAPED = r"\\(?<=[RECUS]\\)\\{0,14}(?:u001[bB]|x1b)"
-_TEXT = _Hints(_LITERALS, (_RAW, _ESCAPED))
-_BYTES = _Hints(tuple(word.encode() for word in _LITERALS), (_RAW.encode(), _ESCAPED.encode()))
+_TEXT, _BYTES = _Hints(str), _Hints(str.encode)
 
 
 class Scanner:
@@ -66,7 +70,7 @@ class Scanner:
     def _feed_block(self, block: str | bytes) -> list[Signal]:
         hinted = _TEXT.found_in(block) if isinstance(block, str) else _BYTES.found_in(block)
         found = []
-        if hinted or _BYTES.found_in(self._recent[-_SEAM:] + _encode(block[:_SEAM])):
+        if hinted or _BYTES.found_at_edge(self._recent[-_SEAM:] + _encode(block[:_SEAM])):
             if not self._reader:
                 self._reader = Reader()
                 self._reader.feed(self._recent)
