@@ -34,6 +34,7 @@ def copy(target, env, seconds, *, file=None):
     if file:
         sql = ["create temp table t (like pgbench_accounts)", f"\\copy t from {file}"]
     quiet = {"capture_output": False, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    quiet["timeout"] = None  # with one, subprocess polls, and times come in steps of 50 ms
     start = time.perf_counter()
     target.client("psql", "-X", *(f"--command={each}" for each in sql), env=env, **quiet)
     return COPIED_ROWS / 1000 / (time.perf_counter() - start)

@@ -33,7 +33,7 @@ def corpora():
     source = b"".join(file.read_bytes() for file in files).replace(b"ecuse", b"")
     yield "Python source", source
     yield "the same, as JSON", json.dumps(source.decode(errors="replace")).encode()
-    yield "a coloured log", b"12:00:01 \x1b[32mINFO\x1b[0m served /api/items in 12 ms\n"
+    yield "a coloured log", b"12:00:01 \x1b[31mERROR\x1b[0m /api/items took 1200 ms, for user 41\n"
     yield "random bytes", random.Random(0).randbytes(1 << 20)
 
 

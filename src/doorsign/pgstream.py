@@ -16,6 +16,7 @@ class Stream(asyncio.Protocol):
     """Like asyncio's streams, but what is unread can be seen, and handed to another protocol."""
 
     transport: asyncio.Transport
+    first_transport: asyncio.Transport  # the one beneath, after a switch to TLS
 
     def __init__(self) -> None:
         self.unread = bytearray()
@@ -23,7 +24,7 @@ class Stream(asyncio.Protocol):
         self._changed = asyncio.Event()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
+        self.transport = self.first_transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
         self.unread += data

@@ -6,6 +6,7 @@ import socket
 import struct
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -14,6 +15,15 @@ from doorsign import scan
 from doorsign.pgstream import unverified_context
 from tests.support import eventually, free_port, memory_kb, records, run, stories
 from tests.support.postgres import SSL_REQUEST, dial, message, query, receive, startup
+
+
+def connected(proxy, tls):
+    sock = dial(proxy.port)
+    if not tls:
+        return sock
+    sock.sendall(SSL_REQUEST)
+    sock.recv(1)
+    return unverified_context().wrap_socket(sock)
 
 
 def test_with_the_server_down(start):
@@ -111,15 +121,29 @@ def test_workers_share_one_log_and_are_replaced(start, server):
 @pytest.mark.parametrize("tls", [False, True])
 def test_a_slow_reader_gets_everything_and_costs_no_memory(start, server, tls):
     proxy = start(*(server.tls_flags if tls else ("--upstream-tls", "off")))
-    sock = dial(proxy.port)
-    if tls:
-        sock.sendall(SSL_REQUEST)
-        sock.recv(1)
-        sock = unverified_context().wrap_socket(sock)
-    with sock:
+    with connected(proxy, tls) as sock:
         before = memory_kb(proxy.process.pid)
         rows = query("select repeat('x', 1000000) from generate_series(1, 200)")
         sock.sendall(startup() + rows + message(b"X"))
         time.sleep(2)
         assert [len(body) for kind, body in receive(sock) if kind == b"D"] == [1_000_006] * 200
     assert memory_kb(proxy.process.pid, "VmHWM") - before < 10_000
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_clients_that_reset_in_mid_result_leave_nothing_behind(start, server, tls):
+    proxy = start(*(server.tls_flags if tls else ("--upstream-tls", "off")))
+    descriptors = Path(f"/proc/{proxy.process.pid}/fd")
+    proxy.psql("select 1")
+    stories(proxy.log, 1)
+    before = len(list(descriptors.iterdir()))
+    for count in range(15):
+        with connected(proxy, tls) as sock:
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            sock.sendall(startup() + query("copy (select generate_series(1, 9999999)) to stdout"))
+            for _ in range(count):
+                sock.recv(1 << 16)
+    eventually(lambda: len(list(descriptors.iterdir())) <= before)
+    events = [record["event"] for record in records(proxy.log)]
+    assert events.count("closed") == events.count("signalled")
+    assert proxy.stderr.read_text().count("\n") == 1

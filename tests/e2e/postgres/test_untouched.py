@@ -143,3 +143,15 @@ def test_unix_sockets_and_ipv6(start, server):
         assert (done.stdout, done.stderr.count("RECUSE")) == ("t\n", 2)
     over_ipv6 = start("--upstream", f"[::1]:{server.port}")
     assert over_ipv6.psql("select inet_client_addr()").stdout == "::1\n"
+
+
+def test_a_statement_whose_client_dies_in_mid_result_does_not_commit(any_proxy):
+    sql = "insert into orphan select generate_series(1, 3000) returning repeat('x', 100000)"
+    with any_proxy.connect() as watcher, any_proxy.connect() as connection:
+        watcher.execute("drop table if exists orphan; create table orphan (n int)")
+        connection.pgconn.send_query(sql.encode())
+        alive = f"select wait_event from pg_stat_activity where pid = {connection.info.backend_pid}"
+        eventually(lambda: watcher.execute(alive).fetchone() == ("ClientWrite",))
+        connection.close()
+        eventually(lambda: not watcher.execute(alive).fetchone())
+        assert watcher.execute("select count(*) from orphan").fetchone() == (0,)

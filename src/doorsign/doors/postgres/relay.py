@@ -4,6 +4,7 @@ Neither side is read while the other can't be written, so memory doesn't grow wi
 """
 
 import asyncio
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,14 @@ from doorsign.doors.postgres.login import Login, Stage
 from doorsign.pgstream import Stream
 
 PROTOCOL_VIOLATION = "08P01"
+
+
+def is_news(record: logging.LogRecord) -> bool:
+    """A filter for asyncio's log. When one side resets, a read from the other may still be passed
+    to it before we hear of that. uvloop complains, and both then close as they should."""
+    error = record.exc_info[1] if record.exc_info else None
+    too_late = isinstance(error, RuntimeError) and "the handler is closed" in str(error)
+    return not too_late and record.msg != "SSL connection is closed"
 
 
 class _End(asyncio.Protocol):
@@ -47,6 +56,7 @@ class Relay:
         """Take over both connections, and stay in `live` until both have closed."""
         self._client = _End(self, client.transport, server.transport)
         self._server = _End(self, server.transport, client.transport)
+        self._server_socket = server.first_transport
         self._open = {self._client, self._server}
         self._login, self._live = login, live
         self._client_ended = self._closing = False
@@ -128,3 +138,7 @@ class Relay:
         for end in (self._client, self._server):
             end.deliver_to(lambda data: None)
             end.transport.close()
+        # TLS would wait for the server's goodbye, and swallow a result meanwhile. The server must
+        # find its client gone, or it would finish the statement and commit it.
+        if not self._server.transport.get_write_buffer_size():
+            self._server_socket.close()

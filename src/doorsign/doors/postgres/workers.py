@@ -16,6 +16,7 @@ from doorsign.doors import daemon
 from doorsign.doors.door import TICK
 from doorsign.doors.postgres.listeners import Listener, listening
 from doorsign.doors.postgres.proxy import Proxy
+from doorsign.doors.postgres.relay import is_news
 
 STOP = (signal.SIGTERM, signal.SIGINT)
 
@@ -24,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 def run(proxy: Proxy) -> None:
     daemon.raise_descriptor_limit()
+    logging.getLogger("asyncio").addFilter(is_news)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # files are reread unasked; a habit mustn't kill
     with listening(proxy.settings.listen) as listeners:
         uvloop.run(proxy.check_upstream())
