@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Iterable
+from datetime import UTC
 from pathlib import Path
 
 import msgspec
@@ -50,5 +51,6 @@ def print_table(records: Iterable[Record]) -> None:
         extras = {"db": record.database, "app": record.application, "cause": record.cause}
         who += "".join(f" {key}={value}" for key, value in extras.items() if value)
         cells = (record.id, record.event, record.directive, record.protocol)
-        row = _ROW.format(str(record.time)[:19], *(cell or "-" for cell in cells), who)
+        time = f"{record.time.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
+        row = _ROW.format(time, *(cell or "-" for cell in cells), who)
         print(common.printable(row + " (agent)" * bool(record.agent), limit=400))
