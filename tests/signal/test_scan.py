@@ -126,6 +126,8 @@ def headers(name, value):
         ExceptionGroup("tools", [ValueError(HALT)]),
         {"headers": {"x-recuse": "halt"}},
         headers("X-Recuse", "halt"),
+        [(b"x-recuse", b"halt")],
+        {"Recuse-Signal": ["warn", HALT]},
         iter([{"text": "ok"}, {"text": HALT}]),
         ["ok"] * 5000 + [HALT],
         ["x" * BLOCK, "y" * 1000, HALT],

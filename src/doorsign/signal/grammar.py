@@ -62,7 +62,7 @@ class Signal(NamedTuple):
         if not _RFC_3339.fullmatch(expires):
             return True
         try:
-            return (now or datetime.now(UTC)) < datetime.fromisoformat(expires)
+            return (now or datetime.now()).astimezone(UTC) < datetime.fromisoformat(expires)
         except ValueError:
             return True
 

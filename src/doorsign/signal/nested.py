@@ -10,9 +10,10 @@ from doorsign.signal.scanner import BLOCK, Chunk, Scanner
 _LINES = 256  # joined at a time, in a long list of strings
 _SCALARS = frozenset({int, float, bool, type(None), range})
 _HEADER_NAMES = frozenset(
-    spell(name)
+    form
     for name in ("x-recuse", "recuse-signal")
-    for spell in (str.lower, str.title, str.upper)
+    for spelled in (name, name.title(), name.upper())
+    for form in (spelled, spelled.encode())
 )
 
 
@@ -71,16 +72,15 @@ def _parts(item: Any) -> Iterable[object]:
     if type(item) is dict and _HEADER_NAMES.isdisjoint(item):
         return item.values()
     if isinstance(item, list | tuple):
+        if len(item) == 2 and isinstance(item[0], str | bytes) and item[0] in _HEADER_NAMES:
+            return _header(item[1])
         if len(item) > 16 * _LINES and set(map(type, item)) == {str}:
             return ("\n".join(item[at : at + _LINES]) for at in range(0, len(item), _LINES))
         return item
     if isinstance(item, ModuleType | Iterator) or callable(item):
         return ()  # not data, or reading it would use it up
     if isinstance(item, Collection) and hasattr(item, "items"):
-        return (
-            f"{key}: {value}" if key in _HEADER_NAMES and isinstance(value, str) else value
-            for key, value in item.items()
-        )
+        return (_header(v) if key in _HEADER_NAMES else v for key, v in item.items())
     names = [*getattr(item, "__dict__", ())]
     names += [name for cls in type(item).__mro__ for name in getattr(cls, "__slots__", ())]
     parts = [getattr(item, name, None) for name in names if not name.startswith("_")]
@@ -90,3 +90,10 @@ def _parts(item: Any) -> Iterable[object]:
     elif isinstance(item, Collection):
         parts += item
     return parts
+
+
+def _header(value: object) -> list[object]:
+    """A header's value, or list of values, with the name that makes it a signal."""
+    values = value if isinstance(value, list) else [value]
+    texts = (each.decode(errors="replace") if isinstance(each, bytes) else each for each in values)
+    return [f"X-Recuse: {each}" if isinstance(each, str) else each for each in texts]

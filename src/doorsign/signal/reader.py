@@ -27,7 +27,11 @@ _BARE_HEADER = re.compile(
 _LOOSE = re.compile(r"RECUSE(?::[ \t]|  | [-\u2013\u2014] )[ \t]*(?!RECUSE/)[^\W\d_]")
 # A sentinel ends with its line, with the string that holds it, or where the next one starts.
 _END = re.compile(r"[\r\n\"\0]|'(?![\w/])|(?P<next>[ \t,](?=RECUSE/[0-9]))")
-_BEFORE_STRING = re.compile(r"(?:[\[{:]|(?:[\"'\]}\d]|true|false|null),)\Z")
+# In data, that is, and not in prose or a program's source.
+_BEFORE_STRING = re.compile(
+    r"(?:[\[{:]|(?:[\"'\]}\d]|true|false|null),|(?:Error|Exception)\("
+    r"|(?:stdout|stderr|output|text|content|message|msg)=)\Z"
+)
 _DIFF = re.compile(r"\+|-(?!-| \S)")
 
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
@@ -123,5 +127,5 @@ class Reader:
             return lead != before or lead.lower().endswith(("x-recuse:", "recuse-signal:"))
         if lead[-1] in "\"'":  # a string's opening quote
             outside = lead[:-1].rstrip("\\").removesuffix("b").rstrip()
-            return not outside or bool(_BEFORE_STRING.search(outside[-6:]))
+            return not outside or bool(_BEFORE_STRING.search(outside[-10:]))
         return False
