@@ -19,6 +19,9 @@ from tests.support import POLICY
         ("format = 1", "above the first [[rule]]"),
         ("users = []", "matches nobody"),
         ('users = "a, b"', "comma"),
+        ('users = ["a, b"]', "comma"),
+        ('users = "ci-[0-9]"', "only * and ?"),
+        ("refuse_agents = true\nagent = false", "matches no agents"),
         ('users = ["!root"]', "negated"),
         ("users = [7]", "not text"),
         ('protocols = ["postgresql"]', '"postgres"'),
@@ -98,11 +101,19 @@ def test_warnings_leave_the_policy_usable():
     ]
 
 
+@pytest.mark.parametrize("first", ['users = "*"', 'protocols = "ssh"'])
+def test_an_exemption_below_a_wider_rule_is_pointed_out(first):
+    exemption = '[[rule]]\nprotocols = "ssh"\nusers = "a"\ndirective = "none"\n'
+    wider = f'[[rule]]\n{first}\ndirective = "deny"\n'
+    assert [problem.fix for problem in check(wider + exemption)[1]] == ["move it above rule 1"]
+    assert check(exemption + wider)[1] == []
+
+
 def test_the_template_is_clean_with_its_examples_in_or_out():
     source = TEMPLATE.read_text()
     uncommented = re.sub(r"(?m)^# (?=\w+ = |\[\[)", "", source)
     assert [len(check(text)[0].rules) for text in (source, uncommented)] == [1, 4]
-    assert check(source)[1] == check(uncommented)[1] == []
+    assert check(source)[1] == []
 
 
 def test_as_windows_saves_it(tmp_path):

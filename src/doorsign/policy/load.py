@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -129,6 +130,7 @@ class _Loader:
     def __init__(self, source: str) -> None:
         self.problems: list[Problem] = []
         self._source = source
+        self._first_with: dict[frozenset[Condition], int] = {}
         self._number = 0  # of the rule being read; 0 at the top level
 
     @cached_property
@@ -153,17 +155,21 @@ class _Loader:
             severity = "warning" if document else "error"
             self._report("", "there are no rules, so no signal", "add a [[rule]]", severity)
         rules: list[Rule] = []
-        catch_all = None
         for number, table in enumerate(tables, 1):
-            self._number = number
-            if catch_all:
-                message = f"it is never reached: rule {catch_all} matches everyone"
-                self._report("", message, f"move it above rule {catch_all}", "warning")
-            known = len(self.problems)
+            self._number, known = number, len(self.problems)
             rules.append(self._rule(defaults, table))
-            if not catch_all and not rules[-1].conditions and len(self.problems) == known:
-                catch_all = number
+            if all(problem.severity != "error" for problem in self.problems[known:]):
+                self._check_reached(rules[-1])
         return Policy(tuple(rules))
+
+    def _check_reached(self, rule: Rule) -> None:
+        """Warn if an earlier rule asks for only some of the same conditions."""
+        tests = {test for test in rule.conditions.values() if test != Names("user", ("*",))}
+        subsets = (frozenset(c) for n in range(len(tests) + 1) for c in combinations(tests, n))
+        if earlier := next(filter(None, map(self._first_with.get, subsets)), None):
+            message = f"it is never reached: rule {earlier} matches all of its clients"
+            self._report("", message, f"move it above rule {earlier}", "warning")
+        self._first_with.setdefault(frozenset(tests), rule.number)
 
     def _read(self, table: Mapping[str, object], readers: Readers) -> dict[str, Any]:
         """The table's good values. A key whose value is bad maps to None."""
@@ -197,6 +203,8 @@ class _Loader:
         if refuse and directive in ("none", "warn"):
             message = f'"{directive}" lets agents in, and this turns them away'
             self._report("refuse_agents", message, 'remove it, or use directive = "deny"')
+        if refuse and keys.get("agent") is False:
+            self._report("refuse_agents", "agent = false matches no agents", "remove one of them")
         if directive not in DIRECTIVES:
             return Rule(self._number, conditions, None)
 
@@ -240,6 +248,8 @@ class _Loader:
         start, end = self._instant(keys, "from"), self._instant(keys, "until")
         if start and end and end <= start:
             self._report("until", "it is not after from", "swap the two")
+        elif end and end < datetime.now(UTC):
+            self._report("until", "it has passed", "remove the rule", "warning")
         if start or end:
             conditions["dates"] = Dates(start, end)
         days, hours = keys.get("days"), keys.get("hours")

@@ -27,6 +27,7 @@ class BadValueError(ValueError):
 
 def suggest(word: str, known: Collection[str], otherwise: str = "") -> str:
     close = difflib.get_close_matches(word.lower(), known, n=1)
+    close += [each for each in known if len(word) > 2 and each.startswith(word.lower())]
     return f'did you mean "{close[0]}"?' if close else otherwise or f"use {', '.join(known)}"
 
 
@@ -58,13 +59,14 @@ def several(read: Callable[[object], T]) -> Callable[[object], tuple[T, ...]]:
     """A list of values, or one standing alone. Raises a group, with an error for each bad one."""
 
     def read_all(value: object) -> tuple[T, ...]:
-        if isinstance(value, str) and "," in value:
-            raise BadValueError(f"{value!r} is one value with a comma in it", 'write ["a", "b"]')
         if value == []:
             raise BadValueError("an empty list matches nobody", "remove the key to match everybody")
         good, bad = [], []
         for item in value if isinstance(value, list) else [value]:
             try:
+                if isinstance(item, str) and "," in item:
+                    fix = 'write ["a", "b"], or ? for a comma in a name'
+                    raise BadValueError(f"{item!r} is one value with a comma in it", fix)
                 good.append(read(item))
             except BadValueError as error:
                 bad.append(error)
@@ -79,6 +81,8 @@ def pattern(value: object) -> str:
     name = text(value)
     if name.startswith("!"):
         raise BadValueError(f"{name!r} can't be negated", "match it in an earlier rule instead")
+    if re.search(r"\[\w-\w", name):
+        raise BadValueError(f"{name!r} has a range, but only * and ? are special", "use those")
     if not name.isprintable():
         raise BadValueError(f"{name!r} holds a control character", "remove that character")
     return name
