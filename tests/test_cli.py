@@ -92,7 +92,7 @@ PROXY = "postgres proxy --policy policy.toml --state-dir state --upstream 127.0.
         ("", "usage"),
         ("scan missing", "missing: No such file"),
         ("policy check .", "Is a directory"),
-        ("policy explain policy.toml --at tomorrow", "not a date"),
+        ("policy explain policy.toml --at tomorrow", "a time and its offset"),
         ("policy explain policy.toml --protocol ssh --database a", "one client"),
         ("audit list missing", "No such file"),
         (PROXY + "--listen 0.0.0.0:0", "needs a certificate"),

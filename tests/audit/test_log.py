@@ -1,3 +1,4 @@
+import gzip
 import multiprocessing
 import resource
 import shutil
@@ -40,6 +41,12 @@ def test_version_1_opens_whole():
     assert b"".join(msgspec.json.encode(r) + b"\n" for r in read(stored)) == stored.read_bytes()
 
 
+def test_a_compressed_log_opens(log):
+    write(log, "a")
+    log.path.with_suffix(".gz").write_bytes(gzip.compress(log.path.read_bytes()))
+    assert users(log.path.with_suffix(".gz")) == ["a"]
+
+
 def test_rotation(log):
     write(log, "a")
     old = log.path.rename(log.path.with_suffix(".1"))
@@ -70,6 +77,7 @@ def test_a_write_that_half_fits_leaves_no_half_line_and_is_counted(log):
 
 
 def test_a_line_torn_by_a_crash_costs_only_itself(log, caplog):
+    log.prepare()
     log.path.write_text('{"v":1,"ti')
     write(log, "a")
     assert users(log.path) == ["a"]
@@ -89,7 +97,7 @@ def test_processes_do_not_interleave(log):
 def test_a_place_that_others_could_tamper_with_is_refused(tmp_path):
     (tmp_path / "audit.jsonl").symlink_to(tmp_path / "elsewhere")
     with pytest.raises(DoorsignError, match="symbolic link"):
-        AuditLog(tmp_path)
+        AuditLog(tmp_path).prepare()
     tmp_path.chmod(0o777)
     with pytest.raises(DoorsignError, match="other users can write"):
-        AuditLog(tmp_path)
+        AuditLog(tmp_path).prepare()

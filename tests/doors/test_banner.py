@@ -32,5 +32,13 @@ visits = st.builds(
 def test_the_banner_agrees_with_the_matcher_or_install_says_why_it_is_silent(rules, visit):
     policy, _ = check("".join(rules))
     at_door, notes = banner_policy(policy)
-    shown, right = (rule and rule.signal for rule in (at_door.match(visit), policy.match(visit)))
+    signals = (rule and rule.signal for rule in (at_door.match(visit), policy.match(visit)))
+    shown, right = (signal and signal.directive for signal in signals)
     assert shown == right or (shown is None and notes)
+
+
+def test_a_freeze_above_a_deny_keeps_the_banner():
+    freeze = '[[rule]]\nfrom = 2999-01-01T00:00:00Z\ndirective = "deny"\n'
+    at_door, (note,) = banner_policy(check(freeze + '[[rule]]\ndirective = "deny"')[0])
+    assert at_door.match(Visit("ssh", "alice")).number == 2
+    assert note.startswith("rule 1: sshd can't test for the date")

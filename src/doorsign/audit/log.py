@@ -8,6 +8,7 @@ Invariants:
 
 import errno
 import fcntl
+import gzip
 import logging
 import os
 import stat
@@ -32,9 +33,12 @@ def default_state_dir() -> Path:
 
 class AuditLog:
     def __init__(self, state_dir: Path) -> None:
-        """Raises DoorsignError if the log could never be private there. A full disk is no error."""
         self.path = state_dir / FILE_NAME
         self.lost = 0
+
+    def prepare(self) -> None:
+        """Raises DoorsignError if the log could never be private here. A full disk is no error."""
+        state_dir = self.path.parent
         try:
             state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.check_folder(state_dir)
@@ -105,7 +109,8 @@ def read(path: Path) -> Iterator[Record]:
     """The records in a log, or in a state folder's log. Other lines are skipped with a warning."""
     path = path / FILE_NAME if path.is_dir() else path
     decoder = msgspec.json.Decoder(Record)
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
+    open_text = gzip.open if path.suffix == ".gz" else open
+    with open_text(path, "rt", encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
             try:
                 if line.strip():

@@ -11,6 +11,8 @@ import msgspec
 from doorsign import audit
 from doorsign.audit import Record
 from doorsign.cli import FINE, common
+from doorsign.doors.ssh.installation import Installation
+from doorsign.errors import DoorsignError
 
 _ROW = "{:19}  {:16}  {:9}  {:8}  {:8}  {}"
 
@@ -22,23 +24,35 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "paths",
         nargs="*",
         type=Path,
-        default=[audit.default_state_dir()],
         metavar="PATH",
-        help=f"logs or state folders (default: {audit.default_state_dir()})",
+        help=f"logs or state folders (default: {audit.default_state_dir()}, and the SSH door's)",
     )
     common.add_json(command)
 
 
 def list_records(args: argparse.Namespace) -> int:
     """print the records, one to a line"""
-    for path in args.paths:
+    paths = args.paths or _usual_logs()
+    for path in paths:
         path.stat()  # fail before the heading is printed
-    records = (record for path in args.paths for record in audit.read(path))
+    records = (record for path in paths for record in audit.read(path))
     if args.json:
         sys.stdout.buffer.writelines(msgspec.json.encode(record) + b"\n" for record in records)
     else:
         print_table(records)
     return FINE
+
+
+def _usual_logs() -> list[Path]:
+    folders = [audit.default_state_dir()]
+    if ssh_door := Installation.find():
+        folders.append(Path(ssh_door.state_dir))
+    logs = [
+        path for folder in dict.fromkeys(folders) if (path := audit.AuditLog(folder).path).exists()
+    ]
+    if not logs:
+        raise DoorsignError(f"no door has kept a log in {folders[-1]}: name its --state-dir")
+    return logs
 
 
 def print_table(records: Iterable[Record]) -> None:

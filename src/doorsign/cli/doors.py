@@ -12,9 +12,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--state-dir",
         type=Path,
-        default=default_state_dir(),
         metavar="DIR",
-        help="where the audit log goes (default: %(default)s)",
+        help=f"where the audit log goes (default: {default_state_dir()})",
     )
 
 

@@ -1,6 +1,7 @@
 """`doorsign policy init`, `check` and `explain`."""
 
 import argparse
+from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import datetime
 from pathlib import Path
@@ -138,10 +139,10 @@ def _visit(args: argparse.Namespace) -> Visit:
 
 
 def _time(text: str) -> datetime:
-    time = values.moment(text)
-    if not isinstance(time, datetime) or not time.tzinfo:
-        raise ValueError("give a time and its offset, as 2027-03-31T18:00Z or ...T18:00+02:00")
-    return time
+    with suppress(ValueError):
+        if isinstance(time := values.moment(text), datetime) and time.tzinfo:
+            return time
+    raise ValueError("give a time and its offset, as 2027-03-31T18:00Z or 2027-03-31T20:00+02:00")
 
 
 def _banner_is_behind(file: Path, current: Policy) -> bool:

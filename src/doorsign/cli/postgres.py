@@ -5,6 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import get_args
 
+from doorsign.audit import default_state_dir
 from doorsign.cli import FINE, common, doors
 from doorsign.doors.door import Door
 from doorsign.doors.postgres import workers
@@ -62,7 +63,9 @@ def proxy(args: argparse.Namespace) -> int:
     doors.log_to_stderr()
     args.listen, args.allow = tuple(args.listen or [DEFAULT_LISTEN]), tuple(args.allow)
     settings = Settings(**{field.name: getattr(args, field.name) for field in fields(Settings)})
-    workers.run(Proxy(settings, Door(args.policy, args.state_dir)))
+    door = Door(args.policy, args.state_dir or default_state_dir())
+    door.log.prepare()
+    workers.run(Proxy(settings, door))
     return FINE
 
 

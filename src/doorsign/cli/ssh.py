@@ -56,7 +56,7 @@ def uninstall(args: argparse.Namespace) -> int:
     from doorsign.doors.ssh.install import uninstall
 
     report = uninstall(args.sshd_config, dry_run=args.dry_run, reload=not args.no_reload)
-    return _show(report, args, "The SSH door is not installed")
+    return _show(report, args, "The SSH door is removed")
 
 
 def recorder(args: argparse.Namespace) -> int:

@@ -102,8 +102,33 @@ def test_a_failed_install_says_why_and_leaves_nothing(host, cause):
 
 
 def test_a_name_cannot_write_sshd_config(host):
-    name = 'x\\" PermitRootLogin yes #, !y'
+    name = 'x\\" PermitRootLogin yes # !y'
     host.policy.write_text(POLICY.replace("ci-*", name))
     assert "unusual characters" in host.install().stdout
     conf = (host / "/etc/ssh/sshd_config.d/00-doorsign.conf").read_text()
-    assert "Match User backup,x**PermitRootLogin*yes*****y\n" in conf
+    assert "Match User backup,x**PermitRootLogin*yes****y\n" in conf
+
+
+def test_installing_again_takes_up_a_new_banner_line(door):
+    (door / "/etc/a #b").write_text("New terms.\n")
+    door.configure('Banner "/etc/a #b" # it\'s new\n')
+    door.install()
+    assert door.ssh("backup@h", "true").stderr == "New terms.\n"
+    assert "New terms." in door.ssh("alice@h", "true").stderr
+
+
+def test_installing_again_keeps_the_state_folder(host):
+    host.start_sshd()
+    host.install("--state-dir", "/srv/state")
+    host.install()
+    host.ssh("alice@h", "true")
+    assert "alice@127.0.0.1" in host.doorsign("audit", "list").stdout
+    assert not host.log.exists()
+
+
+def test_installing_after_an_upgrade_restarts_the_recorder(door):
+    before = door.recorders()
+    door.sh(f"cp -a {door.venv}/lib lib; mount --bind lib {door.venv}/lib")
+    door.sh("cd lib/*/*/doorsign; echo '# newer' >> errors.py")
+    door.install()
+    eventually(lambda: door.recorders() not in ([], before) and len(door.recorders()) == 1)

@@ -65,3 +65,17 @@ def test_a_full_disk_costs_records_and_nothing_else(host):
     host.sh("rm /var/lib/doorsign/filler")
     eventually(lambda: sum(record.get("count", 1) for record in records(host.log)) == 3)
     assert records(host.log)[0]["event"] == "lost"
+
+
+@pytest.mark.parametrize(("directive", "signals"), [("none", 1), ("warn", 2)])
+def test_a_command_after_an_outdated_banner_went_on(door, directive, signals):
+    door.policy.write_text(f'[[rule]]\ndirective = "{directive}"')
+    door.ssh("alice@h", "true")
+    assert (
+        list(stories(door.log, signals).values()) == [["signalled", "went_on", "closed"]] * signals
+    )
+
+
+def test_a_state_folder_gone_bad_does_not_cost_the_signal(door):
+    door.sh("chmod 775 /var/lib/doorsign; rm /run/doorsign/ssh.sock")
+    assert len(scan(door.ssh("-q", "alice@h", "true").stderr)) == 1

@@ -88,7 +88,7 @@ def test_a_rule_that_the_banner_cannot_test_is_named_and_still_followed(host):
     host.start_sshd()
     assert "rule 1: sshd can't test for a declared agent" in host.install().stdout
     assert directives(host.ssh("-o", "SetEnv=LC_AI_AGENT=1", "bob@h", "true")) == ["halt"]
-    assert list(stories(host.log, 1).values()) == [["signalled", "closed"]]  # it had no warning
+    assert list(stories(host.log, 1).values()) == [["signalled", "went_on", "closed"]]
     assert directives(host.ssh("bob@h", "true")) == ["deny"]
     assert directives(host.ssh("alice@h", "true")) == ["deny"] * 2
 

@@ -1,7 +1,8 @@
 """The policy as sshd's `Match` blocks, which know only a user's name and address.
 
 Where a rule depends on more than that, the clients it might match get no banner from doorsign,
-rather than one that may be wrong. Their sessions still carry the right signal.
+rather than one that may be wrong, unless the directive is the same whether it matches or not.
+Their sessions always carry the right signal.
 """
 
 import re
@@ -22,9 +23,8 @@ _ANYWHERE = ip_address("192.0.2.1")
 def banner_policy(policy: Policy) -> tuple[Policy, list[str]]:
     """The policy that the banner follows, and a note for each rule that it can't."""
     rules, notes = [], []
-    for rule in policy.rules:
-        if not _reaches_ssh(rule):
-            continue
+    reaching = [rule for rule in policy.rules if _reaches_ssh(rule)]
+    for index, rule in enumerate(reaching):
         conditions: dict[str, Condition] = {}
         unknown = [phrase for key, phrase in _PHRASES.items() if key in rule.conditions]
         if isinstance(users := rule.conditions.get("users"), Names):
@@ -34,10 +34,19 @@ def banner_policy(policy: Policy) -> tuple[Policy, list[str]]:
         if "networks" in rule.conditions:
             conditions["networks"] = rule.conditions["networks"]
         if unknown:
+            later = {each.signal.directive for each in reaching[index + 1 :] if each.signal}
+            agrees = rule.signal and later == {rule.signal.directive}
             notes.append(
-                f"rule {rule.number}: sshd can't test for {' or '.join(unknown)} before login. "
-                "Clients that the rule might match get their signal with each session only."
+                f"rule {rule.number}: sshd can't test for {' or '.join(unknown)} before login, so "
+                "only sessions carry this rule's signal. Clients that it might match get "
+                + (
+                    "the banner of the later rules."
+                    if agrees
+                    else "no banner, and probes see none."
+                )
             )
+            if agrees:
+                continue
         rules.append(replace(rule, conditions=conditions, signal=None if unknown else rule.signal))
         if not conditions:
             break

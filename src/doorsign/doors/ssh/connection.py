@@ -1,7 +1,7 @@
 """Which signal each session of an SSH connection gets, and what is recorded of it.
 
-A client sends its command before it can see the session's own signal. So a session counts as
-having gone on only if a signal came earlier: in the banner, or with a previous session.
+The first session takes over the id of the banner's record, unless its signal is another. So a plain
+`ssh HOST COMMAND` is one story in the log.
 """
 
 from dataclasses import replace
@@ -19,25 +19,27 @@ class Connection:
         if banner and banner.signal:
             self._banner = Session(door.log, visit, banner, self._id)
             self._banner.signalled("banner")
-        self._warned = self._banner is not None
+        self._ran = False
 
     def open(self, door: Door, agent: bool) -> Session | None:
-        """The signal for a new session. Once it has been sent, call `shown`."""
+        """The signal for a new session. Once it has been sent, call `opened`."""
         session = door.meet(replace(self._visit, agent=agent, time=datetime.now(UTC)), self._id)
-        if session and self._banner and session.rule.signal == self._banner.rule.signal:
-            session.id = self._banner.id
+        banner = None if self._ran else self._banner
+        if session and banner and session.rule.signal == banner.rule.signal:
+            session.id = banner.id
         return session
 
-    def shown(self, session: Session) -> None:
-        if self._banner and session.id == self._banner.id:
+    def opened(self, session: Session | None) -> None:
+        if session and self._banner and session.id == self._banner.id:
             self._banner = None
-        else:
+        elif session:
             session.signalled("stderr")
-        if session.refuses:
+        if session and session.refuses:
             session.refused()
-        elif self._warned:
-            session.went_on()
-        self._warned = True
+            return
+        for each in filter(None, (None if self._ran else self._banner, session)):
+            each.went_on()
+        self._ran = True
 
     def close(self, cause: str | None = None) -> None:
         if self._banner:

@@ -47,7 +47,7 @@ class _Server(asyncssh.SSHServer):
         agent = hook.declares_agent({k.encode(): v.encode() for k, v in process.env.items()})
         if session := self._connection.open(self._door, agent):
             process.stderr.write(session.text)
-            self._connection.shown(session)
+        self._connection.opened(session)
         if session and session.refuses:
             process.exit(255)
         elif process.command and process.command in self._answers:

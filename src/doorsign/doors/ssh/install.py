@@ -3,18 +3,16 @@
 import fcntl
 import os
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 
 from doorsign import policy
-from doorsign.audit import AuditLog
+from doorsign.audit import AuditLog, default_state_dir
 from doorsign.doors.ssh import banner, files, plan, pythons, service
-from doorsign.doors.ssh.installation import HOME, PAM_DIR, SSH_DIR, Installation
+from doorsign.doors.ssh.installation import DROP_IN, HOME, INCLUDED, PAM_DIR, SSH_DIR, Installation
 from doorsign.doors.ssh.sshd import Sshd
 from doorsign.errors import DoorsignError
 from doorsign.policy import Policy, Visit
@@ -43,13 +41,19 @@ class Report:
 
 
 def install(
-    policy_file: Path, state_dir: Path, sshd_config: Path, *, dry_run: bool, reload: bool
+    policy_file: Path, state_dir: Path | None, sshd_config: Path, *, dry_run: bool, reload: bool
 ) -> Report:
     source = policy.read(policy_file)
+    if not policy_file.is_file() or policy_file.absolute().is_relative_to("/dev"):
+        raise DoorsignError(f"the door goes on reading its policy, so {policy_file} must be a file")
     at_door, notes = banner.banner_policy(policy.load(policy_file, source))
     with _alone():
         sshd = Sshd(sshd_config)
         pythons.check_own()
+        previous = Installation.find()
+        state_dir = state_dir or (Path(previous.state_dir) if previous else default_state_dir())
+        if policy_file.stat().st_uid or policy_file.stat().st_mode & 0o002:
+            notes.append(f"Users other than root can change the signal, by editing {policy_file}.")
         if state_dir.exists():
             AuditLog.check_folder(state_dir)
         before = {v: sshd.settings(v) for v in islice(banner.samples(at_door), MAX_SAMPLES)}
@@ -57,7 +61,7 @@ def install(
         blocks, banners = banner.match_blocks(at_door, sshd.banners())
         installation = Installation(
             format=1,
-            release=f"{version('doorsign')} {sys.executable}",
+            release=pythons.own_release(),
             policy_file=str(policy_file.absolute()),
             policy_source=source,
             state_dir=str(state_dir.absolute()),
@@ -78,12 +82,12 @@ def install(
         if dry_run:
             return report
 
-        previous = Installation.find()
+        fresh = not (DROP_IN.exists() or INCLUDED.exists())
         with files.applied(todo):
             sshd.test()
             for visit, settings in before.items():
-                _verify(visit, settings, sshd.settings(visit), at_door, installation)
-            AuditLog(state_dir)
+                _verify(visit, settings, sshd.settings(visit), at_door, installation, fresh)
+            AuditLog(state_dir).prepare()
             if not previous or previous.release != installation.release:
                 service.stop()
             _start_recorder()
@@ -146,8 +150,14 @@ def _pam_file(settings: Settings, notes: list[str]) -> str | None:
 
 
 def _verify(
-    visit: Visit, before: Settings, after: Settings, at_door: Policy, installation: Installation
+    visit: Visit,
+    before: Settings,
+    after: Settings,
+    at_door: Policy,
+    installation: Installation,
+    fresh: bool,
 ) -> None:
+    """Unless the install is `fresh`, an earlier one hid the server's own banner from `before`."""
     (was,), (shown,) = before.pop("banner", ["none"]), after.pop("banner", ["none"])
     if moved := sorted(key for key in before | after if before.get(key) != after.get(key)):
         raise DoorsignError(f"nothing was installed: it would change sshd's {', '.join(moved)}")
@@ -155,7 +165,7 @@ def _verify(
     ours = next((banner for banner in installation.banners if banner.file == shown), None)
     right_signal = (ours and ours.rule) == (rule.number if rule and rule.signal else None)
     original = (ours.original or "none") if ours else shown
-    kept = HOME in Path(was).parents or Path("/", was) == Path("/", original)
+    kept = not fresh or Path("/", was) == Path("/", original)
     if not (right_signal and kept):
         raise DoorsignError(
             f"nothing was installed: sshd would show {visit.user} at {visit.address} the wrong "

@@ -1,5 +1,6 @@
 """The Pythons that logins will run: who can use them, and who can change them."""
 
+import hashlib
 import os
 import stat
 import subprocess
@@ -11,6 +12,7 @@ import doorsign
 from doorsign.errors import DoorsignError
 
 NOBODY = 65534
+_PACKAGE = Path(doorsign.__file__).parent
 
 
 def for_hook() -> str:
@@ -39,10 +41,15 @@ def for_hook() -> str:
     )
 
 
+def own_release() -> str:
+    """Changes with any upgrade, even one that keeps the version number."""
+    source = b"".join(file.read_bytes() for file in sorted(_PACKAGE.rglob("*.py")))
+    return f"{sys.executable} {hashlib.sha256(source).hexdigest()[:16]}"
+
+
 def check_own() -> None:
     """Logins start the recorder as root, so whoever could change its code could become root."""
-    package = Path(doorsign.__file__).parent
-    trees = {package, Path(sysconfig.get_path("purelib")), Path(sysconfig.get_path("platlib"))}
+    trees = {_PACKAGE, Path(sysconfig.get_path("purelib")), Path(sysconfig.get_path("platlib"))}
     try:
         for path in (Path(sys.executable), Path(sys.prefix, "pyvenv.cfg"), Path(os.__file__)):
             if path.exists():

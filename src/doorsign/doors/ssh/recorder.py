@@ -23,6 +23,7 @@ from doorsign.doors.ssh.banner import banner_policy
 from doorsign.doors.ssh.connection import Connection
 from doorsign.doors.ssh.installation import MANIFEST, Banner, Installation
 from doorsign.doors.ssh.processes import Process
+from doorsign.errors import DoorsignError
 from doorsign.policy import Visit, client_address
 
 logger = logging.getLogger(__name__)
@@ -36,8 +37,11 @@ class _Installed:
         file = Path(installation.policy_file)
         at_install = policy.load(file, installation.policy_source)
         self.door = Door(file, Path(installation.state_dir), fallback=at_install)
+        try:
+            self.door.log.prepare()
+        except DoorsignError as error:  # nobody is here to read a refusal, so signal regardless
+            logger.error("%s", error)
         self.banner = banner_policy(at_install)[0]
-        self.has_pam = installation.pam_file is not None
         self._copies = [
             Reloading(partial(_recopy, banner), Path(banner.original), fallback=False)
             for banner in installation.banners
@@ -129,8 +133,7 @@ class Recorder:
                 return self._connections[parent.pid]
         # PAM didn't tell of it: PAM is off, or the connection is older than this recorder.
         privileged, *_ = (parent for parent in parents if parent.uid == 0)
-        saw_banner = not self._installed.value.has_pam
-        return self._connect(privileged.pid, pwd.getpwuid(uid).pw_name, address, saw_banner)
+        return self._connect(privileged.pid, pwd.getpwuid(uid).pw_name, address, saw_banner=False)
 
     def _open(self, caller: socket.socket, pid: int, connection: Connection, agent: bool) -> None:
         if pid in self._sessions:
@@ -138,5 +141,5 @@ class Recorder:
         session = connection.open(self._installed.value.door, agent)
         if session:
             caller.send((hook.REFUSE if session.refuses else hook.ADMIT) + session.text.encode())
-            connection.shown(session)
+        connection.opened(session)
         self._sessions[pid] = session

@@ -17,7 +17,10 @@ from doorsign.doors.ssh.installation import DROP_IN, INCLUDED, SSH_DIR
 from doorsign.errors import DoorsignError
 from doorsign.policy import Visit
 
-_LINE = re.compile(r"^[ \t]*(include|match|banner)[ \t=]+(.*?)(?:[ \t]+#.*)?\s*$", re.I | re.M)
+_LINE = re.compile(
+    r"""^[ \t]*(include|match|banner)[ \t=]+((?:"[^"\n]*"|'[^'\n]*'|\\.|[^"'#\n]|(?<=\S)#)*)""",
+    re.IGNORECASE | re.MULTILINE,
+)  # the arguments end at a comment
 _PRIVILEGE_SEPARATION_DIR = Path("/run/sshd")
 
 
@@ -100,7 +103,8 @@ def _read(file: Path, outer: tuple[str, ...] | None) -> Iterator[_Line]:
     """Include and Banner lines, through included files, leaving out doorsign's own."""
     criteria = outer
     for keyword, rest in _LINE.findall(os.fsdecode(file.read_bytes())):
-        if (keyword := keyword.lower()) == "match":
+        keyword, rest = keyword.lower(), rest.strip()
+        if keyword == "match":
             criteria = (*(outer or ()), *([] if rest.lower() == "all" else [rest]))
             continue
         words = shlex.split(rest)
