@@ -99,6 +99,8 @@ PROXY = "postgres proxy --policy policy.toml --state-dir state --upstream 127.0.
         (PROXY + "--listen [::]:0 --allow ::1", "needs a certificate"),
         (PROXY + "--listen 0.0.0.0:0 --tls-cert a --tls-key b", "--allow"),
         (PROXY + "--listen 127.0.0.1:1", "call itself"),
+        (PROXY + "--listen localhost:1", "call itself"),
+        (PROXY + "--upstream a..test:1", "label empty"),
         (PROXY + "--listen 5432", "HOST:PORT"),
         (PROXY + "--listen /no/such/folder:1", "can't listen"),
         (PROXY + "--tls-cert a", "go together"),

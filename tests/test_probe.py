@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from doorsign.doors.postgres.tls import load_identity
+from doorsign.doors.postgres.identity import load_identity
 from tests.support import certificate, doorsign, free_port
 
 DENY = "RECUSE/0.3 deny"

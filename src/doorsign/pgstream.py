@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar, cast
 
 from doorsign import pgwire
+from doorsign.tls import Tls
 
 T = TypeVar("T")
 
@@ -16,33 +17,48 @@ class Stream(asyncio.Protocol):
     """Like asyncio's streams, but what is unread can be seen, and handed to another protocol."""
 
     transport: asyncio.Transport
-    first_transport: asyncio.Transport  # the one beneath, after a switch to TLS
 
     def __init__(self) -> None:
         self.unread = bytearray()
         self.ended = False
+        self.tls: Tls | None = None  # once its handshake is complete
+        self._finished = False
         self._changed = asyncio.Event()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = self.first_transport = cast(asyncio.Transport, transport)
+        self.transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        self.unread += data
+        self.unread += self.tls.decrypt(data) if self.tls else data
+        self.ended = bool(self.tls and self.tls.ended)
         if len(self.unread) > MAX_UNREAD:
             self.transport.abort()
         self._changed.set()
 
     def eof_received(self) -> bool:
         self.connection_lost(None)
-        return not self.tls  # a plain connection can still be answered
+        return True  # it can still be answered
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.ended = True
         self._changed.set()
 
-    @property
-    def tls(self) -> ssl.SSLObject | None:
-        return cast(ssl.SSLObject | None, self.transport.get_extra_info("ssl_object"))
+    def write(self, data: bytes) -> None:
+        if not self._finished and not self.transport.is_closing():
+            (self.tls or self.transport).write(data)
+
+    def write_eof(self) -> None:
+        """Without TLS's goodbye: a server that exits with that unread would reset the connection,
+        and lose the end of its result."""
+        self._finished = True
+        if not self.transport.is_closing():
+            self.transport.write_eof()
+
+    def close(self) -> None:
+        """Close, once everything written has gone out."""
+        if self.tls:
+            self.tls.say_goodbye()
+        self.transport.close()
 
     async def read(self, take: Callable[[bytearray], T | None]) -> T:
         """Wait until `take` finds what it wants in the unread bytes."""
@@ -55,32 +71,35 @@ class Stream(asyncio.Protocol):
 
     async def request_tls(self, context: ssl.SSLContext, host: str) -> bool:
         """As the client: switch to TLS, if the server offers it."""
-        self.transport.write(pgwire.packet(pgwire.SSL_REQUEST))
+        self.write(pgwire.packet(pgwire.SSL_REQUEST))
         answer = await self.read(lambda unread: bytes([unread.pop(0)]) if unread else None)
         if answer == b"S":
-            await self._start_tls(context, host)
+            self._expect_silence()
+            await self.start_tls(context, host)
+        elif answer == b"E":  # its text is unauthenticated, so it isn't repeated (CVE-2024-10977)
+            raise pgwire.ProtocolError("it answered with an error: see its log")
         elif answer != b"N":
             raise pgwire.ProtocolError("the answer to a request for TLS is not PostgreSQL's")
         return answer == b"S"
 
     async def accept_tls(self, context: ssl.SSLContext) -> None:
         """As the server: agree to a request for TLS, and switch."""
-        await self._start_tls(context, None)
+        self._expect_silence()
+        self.write(b"S")
+        await self.start_tls(context, None)
 
-    async def _start_tls(self, context: ssl.SSLContext, host: str | None) -> None:
+    async def start_tls(self, context: ssl.SSLContext, host: str | None) -> None:
+        tls = Tls(self.transport, context, host)
+
+        def shake_hands(unread: bytearray) -> Tls | None:
+            data = bytes(unread)
+            unread.clear()
+            return tls if tls.shake_hands(data) else None
+
+        self.tls = await self.read(shake_hands)
+        self.unread += tls.decrypt(b"")  # what came along with the handshake's end
+        self.ended |= tls.ended
+
+    def _expect_silence(self) -> None:
         if self.unread:  # anyone on the path could have put it there (CVE-2021-23214)
             raise pgwire.ProtocolError("unencrypted data arrived before the TLS handshake")
-        if host is None:
-            self.transport.write(b"S")
-        transport = await asyncio.get_running_loop().start_tls(
-            self.transport, self, context, server_side=host is None, server_hostname=host
-        )
-        self.transport = cast(asyncio.Transport, transport)
-
-
-def unverified_context() -> ssl.SSLContext:
-    """Encryption with whoever answers, as libpq's `sslmode=prefer` gives."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = False
-    context.verify_mode = ssl.CERT_NONE
-    return context

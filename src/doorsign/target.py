@@ -1,7 +1,7 @@
 """A server that can be contacted."""
 
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from doorsign.errors import DoorsignError
 
@@ -28,7 +28,11 @@ class Target(NamedTuple):
         scheme = "postgres" if parts.scheme == "postgresql" else parts.scheme
         if scheme not in DEFAULT_PORTS or not host:
             raise DoorsignError("write the URL as ssh://, postgres://, http:// or https://HOST")
+        if host.lower().startswith("%2f"):
+            raise DoorsignError("the URL names a Unix socket: give a host and port")
         user = unquote(parts.username) if parts.username else None
+        if scheme == "postgres":  # libpq takes it from here too
+            user = dict(parse_qsl(parts.query)).get("user", user)
         return cls(scheme, host, DEFAULT_PORTS[scheme] if port is None else port, user, parts.path)
 
     @property

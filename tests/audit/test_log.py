@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doorsign import DoorsignError
-from doorsign.audit import AuditLog, Record, read
+from doorsign.audit import AuditLog, Record, files, read
 
 
 @pytest.fixture
@@ -49,11 +49,12 @@ def test_a_compressed_log_opens(log):
 
 def test_rotation(log):
     write(log, "a")
-    old = log.path.rename(log.path.with_suffix(".1"))
+    old = log.path.rename(log.path.with_suffix(".jsonl.1"))
     log.path.touch()
     log.path.chmod(0o644)  # logrotate's `create`
     write(log, "b")
     assert (users(old), users(log.path)) == (["a"], ["b"])
+    assert files(log.path.parent) == [old, log.path]
     assert [stat.S_IMODE(p.stat().st_mode) for p in (log.path.parent, log.path)] == [0o700, 0o600]
     log.path.write_bytes(b"")  # and its `copytruncate`
     write(log, "c")
@@ -79,6 +80,7 @@ def test_a_write_that_half_fits_leaves_no_half_line_and_is_counted(log):
 def test_a_line_torn_by_a_crash_costs_only_itself(log, caplog):
     log.prepare()
     log.path.write_text('{"v":1,"ti')
+    log.prepare()
     write(log, "a")
     assert users(log.path) == ["a"]
     assert ":1 is not an audit record" in caplog.text

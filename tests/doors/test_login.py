@@ -38,8 +38,9 @@ def test_notices_go_between_messages_wherever_the_stream_is_cut(login, first, se
     login.from_server(WELCOME[:first])
     login.from_server(WELCOME[first:] + NOTIFICATION[:second])
     login.from_client(b"Q")
+    login.from_server(NOTIFICATION[second:])
     assert login.stage is Stage.RELAY
-    assert kinds(login.to_client + NOTIFICATION[second:]) == b"RRKNSZNA"
+    assert kinds(login.to_client) == b"RRKNSZNA"
     assert login.to_server == message(b"p", b"secret\0") + b"Q"
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psycopg
 
+from doorsign.tls import unverified_context
 from tests.support import (
     DOORSIGN,
     NOBODY,
@@ -173,8 +174,13 @@ def query(sql):
     return message(b"Q", sql.encode() + b"\0")
 
 
-def dial(port, source="127.0.0.1"):
-    return socket.create_connection(("127.0.0.1", port), 20, (source, 0))
+def dial(port, source="127.0.0.1", tls=False):
+    sock = socket.create_connection(("127.0.0.1", port), 20, (source, 0))
+    if not tls:
+        return sock
+    sock.sendall(SSL_REQUEST)
+    assert sock.recv(1) == b"S"
+    return unverified_context().wrap_socket(sock)
 
 
 def receive(sock, until=None):

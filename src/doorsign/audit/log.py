@@ -7,7 +7,6 @@ Invariants:
 """
 
 import errno
-import fcntl
 import gzip
 import logging
 import os
@@ -42,7 +41,7 @@ class AuditLog:
         try:
             state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.check_folder(state_dir)
-            self._append(b"")
+            self._append(None)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise DoorsignError(f"can't keep an audit log in {state_dir}: {error}") from None
@@ -81,7 +80,8 @@ class AuditLog:
         if self.lost:
             logger.error("%d audit records were lost, and the log has no room to say so", self.lost)
 
-    def _append(self, line: bytes) -> None:
+    def _append(self, line: bytes | None) -> None:
+        """One write, which O_APPEND keeps whole. None only ends a line that a crash has torn."""
         flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
         try:
             file = os.open(self.path, flags, 0o600)
@@ -94,20 +94,29 @@ class AuditLog:
                 raise PermissionError(errno.EPERM, "not this user's own file", str(self.path))
             if found.st_mode & 0o077:  # as logrotate may have made it
                 os.fchmod(file, 0o600)
-            fcntl.flock(file, fcntl.LOCK_EX)
-            size = os.lseek(file, 0, os.SEEK_END)
-            if size and os.pread(file, 1, size - 1) not in (b"\n", b""):  # torn by a power cut
-                line = b"\n" + line
-            if os.write(file, line) < len(line):
-                os.ftruncate(file, size)
+            if line is None:
+                torn = found.st_size and os.pread(file, 1, found.st_size - 1) != b"\n"
+                line = b"\n" if torn else b""
+            written = os.write(file, line)
+            if written < len(line):
+                end = os.lseek(file, 0, os.SEEK_CUR)
+                if end == os.fstat(file).st_size:  # take back the part that did fit
+                    os.ftruncate(file, end - written)
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.path))
         finally:
             os.close(file)
 
 
+def files(path: Path) -> list[Path]:
+    """A state folder's logs, oldest first and rotated ones included. Anything else is one log."""
+    if not stat.S_ISDIR(path.stat().st_mode):
+        return [path]
+    logs = (file for file in path.iterdir() if file.name.startswith(FILE_NAME))
+    return sorted(logs, key=lambda file: (file.name == FILE_NAME, file.stat().st_mtime_ns))
+
+
 def read(path: Path) -> Iterator[Record]:
-    """The records in a log, or in a state folder's log. Other lines are skipped with a warning."""
-    path = path / FILE_NAME if path.is_dir() else path
+    """The records in a log. Other lines are skipped with a warning."""
     decoder = msgspec.json.Decoder(Record)
     open_text = gzip.open if path.suffix == ".gz" else open
     with open_text(path, "rt", encoding="utf-8-sig", errors="replace") as file:

@@ -32,10 +32,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def list_records(args: argparse.Namespace) -> int:
     """print the records, one to a line"""
-    paths = args.paths or _usual_logs()
-    for path in paths:
-        path.stat()  # fail before the heading is printed
-    records = (record for path in paths for record in audit.read(path))
+    logs = [file for path in args.paths or _usual_folders() for file in audit.files(path)]
+    if not logs:
+        raise DoorsignError("there is no audit log there: name the door's --state-dir")
+    records = (record for log in logs for record in audit.read(log))
     if args.json:
         sys.stdout.buffer.writelines(msgspec.json.encode(record) + b"\n" for record in records)
     else:
@@ -43,16 +43,11 @@ def list_records(args: argparse.Namespace) -> int:
     return FINE
 
 
-def _usual_logs() -> list[Path]:
+def _usual_folders() -> list[Path]:
     folders = [audit.default_state_dir()]
     if ssh_door := Installation.find():
         folders.append(Path(ssh_door.state_dir))
-    logs = [
-        path for folder in dict.fromkeys(folders) if (path := audit.AuditLog(folder).path).exists()
-    ]
-    if not logs:
-        raise DoorsignError(f"no door has kept a log in {folders[-1]}: name its --state-dir")
-    return logs
+    return [folder for folder in dict.fromkeys(folders) if folder.exists()]
 
 
 def print_table(records: Iterable[Record]) -> None:

@@ -42,8 +42,8 @@ def explained(read: Callable[[str], T]) -> Callable[[str], T]:
 
 @explained
 def seconds(text: str) -> float:
-    if not 0 < (number := float(text)) < math.inf:
-        raise ValueError("it must be a number of seconds above zero")
+    if not 0 <= (number := float(text)) < math.inf:
+        raise ValueError("it must be a number of seconds, and not negative")
     return number
 
 

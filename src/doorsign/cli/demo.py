@@ -80,7 +80,7 @@ async def _story(folder: Path) -> None:
         _step("5. The backup job is exempt, and sees nothing", await visit("backup", heeds=False))
 
     _step("6. The audit log shows who went on")
-    print_table(audit.read(folder))
+    print_table(audit.read(door.log.path))
     _step("For your own servers, start with: doorsign policy init")
 
 

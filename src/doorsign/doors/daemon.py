@@ -17,8 +17,13 @@ def raise_descriptor_limit() -> None:
 class Acceptor:
     """Hands each new connection to `serve`, and outlasts a shortage of descriptors."""
 
-    def __init__(self, listener: socket.socket, serve: Callable[[socket.socket], None]) -> None:
-        self._listener, self._serve = listener, serve
+    def __init__(
+        self,
+        listener: socket.socket,
+        serve: Callable[[socket.socket], None],
+        is_full: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._listener, self._serve, self._is_full = listener, serve, is_full
         self._loop = asyncio.get_running_loop()
         self._failing = False
         listener.setblocking(False)
@@ -34,6 +39,8 @@ class Acceptor:
 
     def _accept(self) -> None:
         try:
+            if self._is_full():
+                raise OSError("the limit on open files is nearly reached")
             client = self._listener.accept()[0]
         except (BlockingIOError, ConnectionAbortedError):
             return  # another worker took it, or it left
@@ -47,18 +54,6 @@ class Acceptor:
         self._failing = False
         client.setblocking(False)
         self._serve(client)
-
-
-async def first_byte(client: socket.socket) -> bytes:
-    """Wait for the client to speak, and leave what it said unread. Empty if it hung up."""
-    loop = asyncio.get_running_loop()
-    readable = asyncio.Event()
-    loop.add_reader(client.fileno(), readable.set)
-    try:
-        await readable.wait()
-    finally:
-        loop.remove_reader(client.fileno())
-    return client.recv(1, socket.MSG_PEEK)
 
 
 def peer_process(client: socket.socket) -> tuple[int, int]:

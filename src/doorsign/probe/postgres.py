@@ -4,10 +4,11 @@ import asyncio
 from urllib.parse import unquote
 
 from doorsign import pgwire
-from doorsign.pgstream import Stream, unverified_context
+from doorsign.pgstream import Stream
 from doorsign.probe.answer import Answer, user_for
 from doorsign.signal import Signal, scan
 from doorsign.target import Target
+from doorsign.tls import unverified_context
 
 MAX_MESSAGE = 1 << 16
 MAX_MESSAGES = 200
@@ -24,7 +25,7 @@ async def ask(target: Target) -> Answer:
     await asyncio.get_running_loop().create_connection(lambda: server, target.host, target.port)
     try:
         await server.request_tls(unverified_context(), target.host)
-        server.transport.write(pgwire.startup(parameters))
+        server.write(pgwire.startup(parameters))
         return await _listen(server)
     finally:
         server.transport.abort()
@@ -38,7 +39,7 @@ async def _listen(server: Stream) -> Answer:
         if kind == b"S" and pgwire.SIGNAL_PARAMETER in (pair := pgwire.read_pairs(body)):
             return Answer.known(signals or scan(pair), "the proxy's answer")
         if kind == b"Z":  # it asked for no password
-            server.transport.write(pgwire.message(b"X"))
+            server.write(pgwire.message(b"X"))
             return Answer.known(signals, "the login's notices")
         if kind == b"R" and body != pgwire.AUTH_OK:
             why = "the server can't say before login"

@@ -12,18 +12,8 @@ import psycopg
 import pytest
 
 from doorsign import scan
-from doorsign.pgstream import unverified_context
 from tests.support import eventually, free_port, memory_kb, records, run, stories
 from tests.support.postgres import SSL_REQUEST, dial, message, query, receive, startup
-
-
-def connected(proxy, tls):
-    sock = dial(proxy.port)
-    if not tls:
-        return sock
-    sock.sendall(SSL_REQUEST)
-    sock.recv(1)
-    return unverified_context().wrap_socket(sock)
 
 
 def test_with_the_server_down(start):
@@ -73,6 +63,7 @@ def test_it_keeps_accepting_after_running_out_of_descriptors(start):
         eventually(lambda: "have to wait" in proxy.stderr.read_text())
         assert established.execute("select 1").fetchone() == (1,)
     eventually(lambda: proxy.psql("select 2", check=False).stdout == "2\n")
+    assert list(stories(proxy.log, 2).values()) == [["signalled", "went_on", "closed"]] * 2
 
 
 @pytest.mark.parametrize("workers", ["1", "3"])
@@ -121,7 +112,7 @@ def test_workers_share_one_log_and_are_replaced(start, server):
 @pytest.mark.parametrize("tls", [False, True])
 def test_a_slow_reader_gets_everything_and_costs_no_memory(start, server, tls):
     proxy = start(*(server.tls_flags if tls else ("--upstream-tls", "off")))
-    with connected(proxy, tls) as sock:
+    with dial(proxy.port, tls=tls) as sock:
         before = memory_kb(proxy.process.pid)
         rows = query("select repeat('x', 1000000) from generate_series(1, 200)")
         sock.sendall(startup() + rows + message(b"X"))
@@ -138,7 +129,7 @@ def test_clients_that_reset_in_mid_result_leave_nothing_behind(start, server, tl
     stories(proxy.log, 1)
     before = len(list(descriptors.iterdir()))
     for count in range(15):
-        with connected(proxy, tls) as sock:
+        with dial(proxy.port, tls=tls) as sock:
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             sock.sendall(startup() + query("copy (select generate_series(1, 9999999)) to stdout"))
             for _ in range(count):

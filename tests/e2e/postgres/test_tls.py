@@ -5,7 +5,7 @@ import shutil
 import psycopg
 import pytest
 
-from doorsign.pgstream import unverified_context
+from doorsign.tls import unverified_context
 from tests.support import certificate, eventually
 from tests.support import postgres as pg
 from tests.support.postgres import SSL_REQUEST, dial, receive, startup

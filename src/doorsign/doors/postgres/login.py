@@ -25,6 +25,7 @@ NOT_AUTHORIZED = "28000"
 class Stage(Enum):
     LOGIN = auto()
     IDLE = auto()  # ready, with a signal to repeat at the first query
+    ASKED = auto()  # the first query is under way
     RELAY = auto()
     REFUSED = auto()
 
@@ -67,14 +68,22 @@ class Login:
             if len(self._from_client) > MAX_EARLY:
                 raise pgwire.ProtocolError(f"over {MAX_EARLY} bytes were sent before login ended")
         elif self.session and self.stage is Stage.IDLE and self._from_client:
-            if not self._from_client.startswith(b"X"):  # Terminate: it withdrew
-                # Most drivers drop a notice that comes before they have a connection object.
-                self.to_client += pgwire.notice(self.session.sentinel, self.session.notice)
+            if self._from_client.startswith(b"X"):  # Terminate: it withdrew
+                self._relay(Stage.RELAY)
+            else:
                 self.session.went_on()
-            self._relay()
+                self._relay(Stage.ASKED)
+        elif self.stage is Stage.ASKED:
+            self._relay(Stage.ASKED)
 
     def from_server(self, data: bytes) -> None:
         self._from_server += data
+        if self.session and self.stage is Stage.ASKED:
+            # Most drivers drop a notice that comes before they have a connection object. This one
+            # waits for the server's reply: any sooner, and a client that writes and hangs up would
+            # have its connection reset, with some of its statement unsent.
+            self.to_client += pgwire.notice(self.session.sentinel, self.session.notice)
+            self._relay(Stage.RELAY)
         while self.stage in (Stage.LOGIN, Stage.IDLE) and (
             message := pgwire.take_message(self._from_server, MAX_SERVER_MESSAGE)
         ):
@@ -120,14 +129,17 @@ class Login:
             self.from_client(b"")
         else:
             self.to_client += pgwire.message(b"Z", body)
-            self._relay()
+            self._relay(Stage.RELAY)
 
     def _refuse(self, text: str, detail: str) -> None:
         self.to_client += pgwire.fatal(NOT_AUTHORIZED, text, detail)
         self.to_server += pgwire.message(b"X")
         self.stage = Stage.REFUSED
 
-    def _relay(self) -> None:
-        self.to_client += self._from_server
+    def _relay(self, stage: Stage) -> None:
+        self.stage = stage
         self.to_server += self._from_client
-        self.stage = Stage.RELAY
+        self._from_client.clear()
+        if stage is Stage.RELAY:
+            self.to_client += self._from_server
+            self._from_server.clear()

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from doorsign import pgwire
 from doorsign.doors import daemon
 from doorsign.doors.door import Door
+from doorsign.doors.postgres.identity import load_identity
 from doorsign.doors.postgres.login import NOT_AUTHORIZED, Login, visit_from
 from doorsign.doors.postgres.relay import PROTOCOL_VIOLATION, Relay
 from doorsign.doors.postgres.settings import Settings
-from doorsign.doors.postgres.tls import load_identity
 from doorsign.doors.postgres.upstream import Upstream, UpstreamError, seen_as
 from doorsign.doors.reloading import Reloading
 from doorsign.pgstream import Stream
@@ -21,6 +21,7 @@ from doorsign.policy.conditions import Address, Networks
 
 CANNOT_CONNECT_NOW = "57P03"  # the one code that makes pg_isready fail, and libpq try its next host
 REJECTED = "08004"
+SPARE_DESCRIPTORS = 32
 
 BINDING_WARNING = """\
 the proxy's certificate is not the server's, so SCRAM channel binding will fail: libpq clients \
@@ -55,6 +56,10 @@ class Proxy:
     def connections(self) -> int:
         return len(self._openings) + len(self._relays)
 
+    def is_full(self) -> bool:
+        """Whether one more session could leave the others, or the log, short of a descriptor."""
+        return 2 * self.connections + SPARE_DESCRIPTORS >= os.sysconf("SC_OPEN_MAX")
+
     def tick(self) -> None:
         self.door.tick()
         if self._tls:
@@ -74,7 +79,7 @@ class Proxy:
     async def check_upstream(self) -> None:
         """Say at start what the first client would otherwise find out."""
         try:
-            (await self._connect()).transport.close()
+            (await self._connect()).close()
         except UpstreamError:
             return
 
@@ -84,7 +89,7 @@ class Proxy:
         except UpstreamError as error:
             self._complain(str(error))
             raise
-        theirs = server.tls.getpeercert(binary_form=True) if server.tls else None
+        theirs = server.tls.session.getpeercert(binary_form=True) if server.tls else None
         differs = theirs and self._tls and theirs != self._tls.value.certificate
         self._complain(BINDING_WARNING if differs else None)
         return server
@@ -101,25 +106,26 @@ class Proxy:
         try:
             async with asyncio.timeout(self.settings.handshake_timeout):
                 peer = _identify(sock, public)
-                packet = await self._negotiate(sock, client)
+                await asyncio.get_running_loop().connect_accepted_socket(lambda: client, sock)
+                packet = await self._negotiate(client)
             relayed = await self._serve(client, peer, packet)
         except UpstreamError as error:
-            _answer(client, pgwire.fatal(CANNOT_CONNECT_NOW, f"doorsign: {error}"))
+            client.write(pgwire.fatal(CANNOT_CONNECT_NOW, f"doorsign: {error}"))
         except pgwire.ProtocolError as error:
-            _answer(client, pgwire.fatal(PROTOCOL_VIOLATION, f"doorsign: {error}"))
+            client.write(pgwire.fatal(PROTOCOL_VIOLATION, f"doorsign: {error}"))
         except OSError as error:  # it left, stayed silent, or failed at TLS
             logger.debug("a client never started a session: %r", error)
         finally:
             if not relayed:
-                client.transport.close() if hasattr(client, "transport") else sock.close()
+                client.close() if hasattr(client, "transport") else sock.close()
 
-    async def _negotiate(self, sock: socket.socket, client: Stream) -> bytes:
+    async def _negotiate(self, client: Stream) -> bytes:
         """Settle the encryption, and return the packet that follows."""
         context = self._tls.value.context if self._tls else None
-        direct = await daemon.first_byte(sock) == pgwire.TLS_HANDSHAKE and context is not None
-        loop = asyncio.get_running_loop()
-        await loop.connect_accepted_socket(lambda: client, sock, ssl=context if direct else None)
-        if client.tls and client.tls.selected_alpn_protocol() != pgwire.ALPN:
+        first = await client.read(lambda unread: bytes(unread[:1]) or None)
+        if context and first == pgwire.TLS_HANDSHAKE:
+            await client.start_tls(context, None)
+        if client.tls and client.tls.session.selected_alpn_protocol() != pgwire.ALPN:
             raise pgwire.ProtocolError(f"direct TLS needs the ALPN protocol {pgwire.ALPN!r}")
         unasked = {pgwire.SSL_REQUEST, pgwire.GSSENC_REQUEST}
         while (packet := await client.read(pgwire.take_packet)) in unasked:
@@ -127,7 +133,7 @@ class Proxy:
             if packet == pgwire.SSL_REQUEST and context and not client.tls:
                 await client.accept_tls(context)
             else:
-                client.transport.write(b"N")
+                client.write(b"N")
         return packet
 
     async def _serve(self, client: Stream, peer: _Peer, packet: bytes) -> bool:
@@ -152,20 +158,20 @@ class Proxy:
 
     def _turn_away(self, client: Stream, visit: Visit, cause: str, text: str) -> None:
         self.door.turn_away(visit, cause)
-        _answer(client, pgwire.fatal(NOT_AUTHORIZED, f"doorsign: {text}"))
+        client.write(pgwire.fatal(NOT_AUTHORIZED, f"doorsign: {text}"))
 
     def _answer_probe(self, client: Stream, visit: Visit) -> None:
         """The parameter is the answer, and empty for no signal. The server isn't troubled."""
         rule = self.door.policy.value.match(visit)
         sentinel = rule.sentinel() if rule and rule.signal else ""
-        _answer(client, pgwire.parameter_status(pgwire.SIGNAL_PARAMETER, sentinel))
-        _answer(client, pgwire.fatal(REJECTED, "doorsign: a probe starts no session"))
+        client.write(pgwire.parameter_status(pgwire.SIGNAL_PARAMETER, sentinel))
+        client.write(pgwire.fatal(REJECTED, "doorsign: a probe starts no session"))
 
     async def _cancel(self, packet: bytes) -> None:
         """Our close tells the client that the server has acted, so wait for the server's."""
         server = await self._connect()
         try:
-            server.transport.write(pgwire.packet(packet))
+            server.write(pgwire.packet(packet))
             async with asyncio.timeout(self.settings.handshake_timeout):
                 await server.read(lambda _: server.ended or None)
         finally:
@@ -175,7 +181,7 @@ class Proxy:
         server = await self._connect()
         same = peer.address == seen_as(server) if peer.address else peer.uid == os.geteuid()
         login = Login(self.door, visit, client_tls=bool(client.tls), seen_as_itself=same)
-        _answer(server, pgwire.packet(packet))
+        server.write(pgwire.packet(packet))
         Relay(client, server, login, self.settings.login_timeout, self._relays)
 
 
@@ -183,8 +189,3 @@ def _identify(sock: socket.socket, public: bool) -> _Peer:
     if sock.family == socket.AF_UNIX:
         return _Peer(None, daemon.peer_process(sock)[1], needs_tls=False)
     return _Peer(client_address(sock.getpeername()[0]), None, needs_tls=public)
-
-
-def _answer(stream: Stream, data: bytes) -> None:
-    if not stream.transport.is_closing():
-        stream.transport.write(data)

@@ -1,38 +1,51 @@
 """Two connections joined: through `Login` at first, and then directly.
 
-Neither side is read while the other can't be written, so memory doesn't grow with a result.
+Invariants:
+- Neither side is read while the other can't be written, so memory doesn't grow with a result.
+- Whatever was read from one side is written to the other before that is closed, however slowly.
+- Once one side is gone the other is not read, so the server finds out as it would with no proxy.
 """
 
 import asyncio
 import logging
 from collections.abc import Callable
-from typing import Any
 
 from doorsign import pgwire
 from doorsign.doors.postgres.login import Login, Stage
 from doorsign.pgstream import Stream
 
 PROTOCOL_VIOLATION = "08P01"
+GOODBYE_GRACE = 1  # seconds
 
 
 def is_news(record: logging.LogRecord) -> bool:
     """A filter for asyncio's log. When one side resets, a read from the other may still be passed
     to it before we hear of that. uvloop complains, and both then close as they should."""
     error = record.exc_info[1] if record.exc_info else None
-    too_late = isinstance(error, RuntimeError) and "the handler is closed" in str(error)
-    return not too_late and record.msg != "SSL connection is closed"
+    return not (isinstance(error, RuntimeError) and "the handler is closed" in str(error))
 
 
 class _End(asyncio.Protocol):
     """The protocol on one of the two connections."""
 
-    def __init__(self, relay: "Relay", transport: asyncio.Transport, other: asyncio.Transport):
-        self.transport, self._other, self._relay = transport, other, relay
+    def __init__(self, relay: "Relay", stream: Stream, other: Stream) -> None:
+        self.stream, self._other, self._relay = stream, other.transport, relay
 
-    def deliver_to(self, receive: Callable[[bytes], Any]) -> None:
-        self.data_received = receive  # type: ignore[method-assign,assignment]
-        if not self.transport.is_closing():
-            self.transport.set_protocol(self)  # uvloop looks `data_received` up only here
+    def deliver_to(self, receive: Callable[[bytes], None]) -> None:
+        transport, tls = self.stream.transport, self.stream.tls
+
+        def decrypting(data: bytes) -> None:
+            assert tls
+            was_open = not tls.ended
+            if plain := tls.decrypt(data):
+                receive(plain)
+            if was_open and tls.ended:
+                # TCP's own end nearly always follows, and tells a half-close from a dead client.
+                asyncio.get_running_loop().call_later(GOODBYE_GRACE, self.eof_received)
+
+        self.data_received = decrypting if tls else receive  # type: ignore[method-assign,assignment]
+        if not transport.is_closing():
+            transport.set_protocol(self)  # uvloop looks `data_received` up only here
 
     def pause_writing(self) -> None:
         if not self._other.is_closing():
@@ -43,7 +56,8 @@ class _End(asyncio.Protocol):
             self._other.resume_reading()
 
     def eof_received(self) -> bool:
-        return self._relay.eof(self)
+        self._relay.eof(self)
+        return True
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._relay.lost(self)
@@ -54,38 +68,36 @@ class Relay:
         self, client: Stream, server: Stream, login: Login, timeout: float, live: set["Relay"]
     ) -> None:
         """Take over both connections, and stay in `live` until both have closed."""
-        self._client = _End(self, client.transport, server.transport)
-        self._server = _End(self, server.transport, client.transport)
-        self._server_socket = server.first_transport
+        self._client, self._server = _End(self, client, server), _End(self, server, client)
         self._open = {self._client, self._server}
         self._login, self._live = login, live
-        self._client_ended = self._closing = False
+        self._client_ended = False
         self._cause: str | None = None
-        late = pgwire.fatal(PROTOCOL_VIOLATION, f"doorsign: login took over {timeout:g} seconds")
+        late = f"login took over {timeout:g} seconds"
         self._deadline = asyncio.get_running_loop().call_later(timeout, self._fail, late)
         live.add(self)
-        self._client.deliver_to(lambda data: self._step(self._login.from_client, data))
-        self._server.deliver_to(lambda data: self._step(self._login.from_server, data))
-        self._step(self._login.from_client, bytes(client.unread))
-        for end, stream in ((self._client, client), (self._server, server)):
-            if end.transport.is_closing():  # it ended before we took over
+        self._client.deliver_to(lambda data: self._step(login.from_client, data))
+        self._server.deliver_to(lambda data: self._step(login.from_server, data))
+        self._step(login.from_client, bytes(client.unread))
+        client.unread.clear()
+        for end in (self._client, self._server):
+            if end.stream.transport.is_closing():  # perhaps before we took over
                 self.lost(end)
-            elif stream.ended and not self.eof(end):
-                self._close()
+            elif end.stream.ended:
+                self.eof(end)
 
     def abort(self, cause: str) -> None:
         self._cause = cause
         for end in (self._client, self._server):
             self.lost(end)
-            end.transport.abort()
+            end.stream.transport.abort()
 
-    def eof(self, end: _End) -> bool:
-        """Whether to stay open. A client that has finished sending may still be owed results."""
-        half_close = self._client.transport.can_write_eof() and end is self._client
-        if half_close:
+    def eof(self, end: _End) -> None:
+        if end is self._server:
+            self._close()
+        else:  # a client that has finished sending may still be owed results
             self._client_ended = True
             self._pass_eof()
-        return half_close
 
     def lost(self, end: _End) -> None:
         if end not in self._open:
@@ -98,47 +110,34 @@ class Relay:
             self._live.discard(self)
 
     def _step(self, feed: Callable[[bytes], None], data: bytes) -> None:
-        if self._closing:
-            return
-        login = self._login
+        login, client, server = self._login, self._client.stream, self._server.stream
         try:
             feed(data)
         except pgwire.ProtocolError as error:
-            self._fail(pgwire.fatal(PROTOCOL_VIOLATION, f"doorsign: {error}"))
+            self._fail(str(error))
             return
-        for end, pending in ((self._client, login.to_client), (self._server, login.to_server)):
-            if pending and not end.transport.is_closing():
-                end.transport.write(bytes(pending))
-            pending.clear()
+        for stream, pending in ((client, login.to_client), (server, login.to_server)):
+            if pending:
+                stream.write(bytes(pending))
+                pending.clear()
         if login.stage is not Stage.LOGIN:
             self._deadline.cancel()
         if login.stage is Stage.REFUSED:
             self._close()
-        elif login.stage is Stage.RELAY:  # from here on, no Python runs for each message
-            self._client.deliver_to(self._server.transport.write)
-            self._server.deliver_to(self._client.transport.write)
+        elif login.stage is Stage.RELAY:  # from here on, plaintext runs no Python at all
+            self._client.deliver_to((server.tls or server.transport).write)
+            self._server.deliver_to((client.tls or client.transport).write)
         self._pass_eof()
 
     def _pass_eof(self) -> None:
-        if self._client_ended and not self._login.holds_a_query and not self._closing:
-            server = self._server.transport
-            server.write_eof() if server.can_write_eof() else self._close()
+        if self._client_ended and not self._login.holds_a_query:
+            self._server.stream.write_eof()
 
-    def _fail(self, error: bytes) -> None:
-        if not self._client.transport.is_closing():
-            self._client.transport.write(error)
+    def _fail(self, text: str) -> None:
+        self._client.stream.write(pgwire.fatal(PROTOCOL_VIOLATION, f"doorsign: {text}"))
         self._close()
 
     def _close(self) -> None:
-        """Close both connections, each once it has written what it holds."""
-        if self._closing:
-            return
-        self._closing = True
         self._deadline.cancel()
-        for end in (self._client, self._server):
-            end.deliver_to(lambda data: None)
-            end.transport.close()
-        # TLS would wait for the server's goodbye, and swallow a result meanwhile. The server must
-        # find its client gone, or it would finish the statement and commit it.
-        if not self._server.transport.get_write_buffer_size():
-            self._server_socket.close()
+        self._client.stream.close()
+        self._server.stream.transport.close()

@@ -27,6 +27,8 @@ class Endpoint(NamedTuple):
         if not found or int(found[2]) > 65535:
             # The text is not repeated: it may be a URL with a password in it.
             raise DoorsignError("write an address as HOST:PORT, [IPV6]:PORT or /SOCKET/FOLDER:PORT")
+        if not found[1].startswith("/"):
+            found[1].encode("idna")  # raises, and says why, if no resolver could take it
         return cls(found[1].strip("[]"), int(found[2]))
 
     @property
@@ -39,6 +41,14 @@ class Endpoint(NamedTuple):
         except (OSError, UnicodeError) as error:
             raise DoorsignError(f"can't resolve {self.host}: {error}") from None
         return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+    def catches(self, other: "Endpoint") -> bool:
+        """Whether listening here would receive a connection made to `other`."""
+        if self.port != other.port or self.path or other.path:
+            return self == other
+        ours, theirs = set(self.addresses()), set(other.addresses())
+        everywhere = ours & {"0.0.0.0", "::"}
+        return bool(ours & theirs or (everywhere and not all(map(is_public, theirs))))
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
@@ -68,7 +78,7 @@ class Settings:
             )
         if self.upstream.path and (self.upstream_ca or self.upstream_tls not in ("auto", "off")):
             raise DoorsignError("PostgreSQL has no TLS on a Unix socket: use HOST:PORT")
-        if self.upstream in self.listen:
+        if any(endpoint.catches(self.upstream) for endpoint in self.listen):
             raise DoorsignError("--listen and --upstream are the same: the proxy would call itself")
         for endpoint in self.listen:
             public = not endpoint.path and any(map(is_public, endpoint.addresses()))

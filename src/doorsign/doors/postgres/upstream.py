@@ -7,9 +7,10 @@ from doorsign import pgwire
 from doorsign.doors.postgres.listeners import keep_alive
 from doorsign.doors.postgres.settings import Settings, is_public
 from doorsign.errors import DoorsignError
-from doorsign.pgstream import Stream, unverified_context
+from doorsign.pgstream import Stream
 from doorsign.policy import client_address
 from doorsign.policy.conditions import Address
+from doorsign.tls import unverified_context
 
 
 class UpstreamError(DoorsignError):

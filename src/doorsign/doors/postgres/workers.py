@@ -1,6 +1,7 @@
 """The proxy's processes: starting them, replacing them, and draining them.
 
-The first SIGTERM or SIGINT stops new connections and waits for the open ones. A second ends them.
+The first SIGTERM or SIGINT stops new connections and waits for the open ones. A second, or
+SIGQUIT, ends them.
 """
 
 import asyncio
@@ -18,7 +19,7 @@ from doorsign.doors.postgres.listeners import Listener, listening
 from doorsign.doors.postgres.proxy import Proxy
 from doorsign.doors.postgres.relay import is_news
 
-STOP = (signal.SIGTERM, signal.SIGINT)
+STOP = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 
 logger = logging.getLogger(__name__)
 
@@ -42,12 +43,14 @@ async def _work(proxy: Proxy, listeners: list[Listener], supervisor: int | None)
     """Under a supervisor, SIGTERM only ever drains: systemd sends it to every process at once."""
     loop = asyncio.get_running_loop()
     acceptors = [
-        daemon.Acceptor(listener.socket, partial(proxy.accept, public=listener.public))
+        daemon.Acceptor(
+            listener.socket, partial(proxy.accept, public=listener.public), proxy.is_full
+        )
         for listener in listeners
     ]
     deadline: float | None = None
 
-    def stop(now: bool = False) -> None:
+    def stop(now: bool) -> None:
         nonlocal deadline
         if deadline is None:
             for acceptor in acceptors:
@@ -60,13 +63,12 @@ async def _work(proxy: Proxy, listeners: list[Listener], supervisor: int | None)
             deadline = loop.time()
 
     for number in STOP:
-        loop.add_signal_handler(number, stop)
-    loop.add_signal_handler(signal.SIGQUIT, stop, True)
+        loop.add_signal_handler(number, stop, number == signal.SIGQUIT)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     while deadline is None or (proxy.connections and loop.time() < deadline):
         proxy.tick()
         if supervisor and os.getppid() != supervisor:
-            stop()
+            stop(now=False)
         await asyncio.sleep(TICK if deadline is None else TICK / 5)
     proxy.abort()
     proxy.door.log.close()
@@ -81,7 +83,7 @@ def _supervise(proxy: Proxy, listeners: list[Listener]) -> None:
             for listener in listeners:
                 listener.socket.close()
             for pid in workers:
-                os.kill(pid, signal.SIGQUIT if stopping else signal.SIGTERM)
+                os.kill(pid, signal.SIGQUIT if stopping else received.si_signo)
             stopping = True
         proxy.tick()  # so that a new worker starts from the last good policy
         for pid in list(workers):

@@ -106,9 +106,8 @@ class Recorder:
             if not any(process.uid == 0 for process in sshds):
                 return
             async with asyncio.timeout(hook.TIMEOUT):
-                await daemon.first_byte(caller)
-            request = caller.recv(hook.MAX_MESSAGE).decode(errors="replace")
-            kind, user, address, agent = request.split("\0")
+                request = await asyncio.get_running_loop().sock_recv(caller, hook.MAX_MESSAGE)
+            kind, user, address, agent = request.decode(errors="replace").split("\0")
             self._follow_edits()
             if kind == "login" and uid == 0:
                 self._connect(sshds[0].pid, user, address, saw_banner=True)
