@@ -1,10 +1,20 @@
 """Each figure is a ratio to a peer or a floor, measured in the same run."""
 
 import random
+import time
 from statistics import median
 
 from rich.console import Console
 from rich.markdown import Markdown
+
+
+def timed(function, *arguments):
+    def measure():
+        start = time.perf_counter()
+        function(*arguments)
+        return time.perf_counter() - start
+
+    return measure
 
 
 def interleaved(contenders, rounds):

@@ -4,24 +4,15 @@ import json
 import random
 import sysconfig
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks import interleaved, ratio, table
+from benchmarks import interleaved, ratio, table, timed
 from doorsign import scan
 from tests.support import DOORSIGN, run
 
 SIZE = 100_000_000
-
-
-def timed(function, *arguments):
-    def measure():
-        start = time.perf_counter()
-        function(*arguments)
-        return time.perf_counter() - start
-
-    return measure
 
 
 def cut(text, size):
@@ -53,7 +44,7 @@ def main():
                 "nested, 10 kB blocks": timed(scan, blocks),
                 "100-byte lines": timed(scan, {"lines": cut(text, 100)}),
                 "100-byte rows": timed(scan, [{"n": 1, "text": part} for part in cut(text, 100)]),
-                "`doorsign scan`": timed(run, *DOORSIGN, "scan", file.name),
+                "`doorsign scan`": timed(partial(run, timeout=None), *DOORSIGN, "scan", file.name),
             }
             results = interleaved(contenders, rounds=5)
         floor = results.pop("find")
