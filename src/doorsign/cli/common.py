@@ -49,7 +49,8 @@ def seconds(text: str) -> float:
 
 def printable(text: str, limit: int = 300) -> str:
     """Outside text, made safe for one line of a terminal."""
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
+    if not (shown := text[:limit]).isprintable():
+        shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
     return shown + "..." * (len(text) > limit)
 
 

@@ -12,12 +12,13 @@ from pathlib import Path
 from doorsign import policy
 from doorsign.audit import AuditLog, default_state_dir
 from doorsign.doors.ssh import banner, files, plan, pythons, service
-from doorsign.doors.ssh.installation import DROP_IN, HOME, INCLUDED, PAM_DIR, SSH_DIR, Installation
+from doorsign.doors.ssh.installation import DROP_IN, HOME, INCLUDED, PAM_DIR, Installation
 from doorsign.doors.ssh.sshd import Sshd
 from doorsign.errors import DoorsignError
 from doorsign.policy import Policy, Visit
 
 MAX_SAMPLES = 100
+_LOCK = "/run/doorsign-install.lock"  # only root can open it, so only root can hold it
 
 Settings = dict[str, list[str]]
 
@@ -125,7 +126,7 @@ def uninstall(sshd_config: Path, *, dry_run: bool, reload: bool) -> Report:
 def _alone() -> Iterator[None]:
     if os.geteuid() != 0:
         raise DoorsignError("sshd's files are root's: run this with sudo")
-    lock = os.open(SSH_DIR, os.O_RDONLY)
+    lock = os.open(_LOCK, os.O_RDONLY | os.O_CREAT, 0o600)
     try:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
