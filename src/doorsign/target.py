@@ -1,11 +1,12 @@
 """A server that can be contacted."""
 
+import posixpath
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from doorsign.errors import DoorsignError
 
-DEFAULT_PORTS = {"ssh": 22, "postgres": 5432, "http": 80, "https": 443}
+DEFAULT_PORTS = {"ssh": 22, "postgres": 5432, "http": 80, "https": 443, "kubernetes": 443}
 
 
 class Target(NamedTuple):
@@ -38,6 +39,18 @@ class Target(NamedTuple):
     @property
     def authority(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def is_local(self) -> bool:
+        loopback = self.host.startswith("127.") and self.host.replace(".", "").isdigit()
+        return loopback or self.host in ("localhost", "::1", "0.0.0.0")
+
+    @property
+    def section(self) -> str:
+        """The first segment of an HTTP path, as a server would read it. Empty for the root."""
+        if self.scheme not in ("http", "https"):
+            return ""
+        return posixpath.normpath("/" + unquote(self.path)).lstrip("/").partition("/")[0]
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.authority}"

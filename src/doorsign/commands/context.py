@@ -1,0 +1,132 @@
+"""What a program starts with: its environment, folder, input and files."""
+
+import math
+import os
+import re
+import stat
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from doorsign.commands.reach import UNKNOWN, Contact, Prints, Reach, UnclearError
+from doorsign.errors import DoorsignError
+from doorsign.target import Target
+
+MAX_FILE = 8 << 20
+
+_HOST = re.compile(r"[\w.:%-]{1,253}")
+_DOTENV = re.compile(
+    r"""^[ \t]*(?:export[ \t]+)?([\w.]+)[ \t]*=[ \t]*"""
+    r"""(?:'([^'\n]*)'|"([^"\n]*)"|((?:[^\s]|[ \t]+(?=[^\s#]))*+))""",
+    re.M,
+)
+_VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)")
+
+Interpret = Callable[[str, Sequence[str], "Context"], str | None]
+
+
+class Context:
+    def __init__(self, env: Mapping[str, str], cwd: str, interpret: Interpret | None = None):
+        self.env, self.cwd = dict(env), cwd
+        self.given: dict[str, str] = {}  # the variables that the command itself exported
+        self.stdin: str | None = None
+        self.reach = Reach()
+        self.remote = False  # on another machine, whose files can't be read
+        self.deadline = math.inf
+        self.files_before = math.inf  # files changed after this time are not read
+        self.switched: dict[str, str] = {}  # what earlier programs changed in their own settings
+        self._interpret = interpret
+
+    def child(self, env: Mapping[str, str] | None = None) -> "Context":
+        child = object.__new__(Context)
+        child.__dict__.update(self.__dict__, env=dict(self.env), given=dict(self.given))
+        child.export(env or {})
+        return child
+
+    def export(self, env: Mapping[str, str]) -> None:
+        self.env.update(env)
+        self.given.update(env)
+
+    def check_deadline(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise TimeoutError
+
+    def shell(self, script: str, arguments: Sequence[str] = ()) -> str | None:
+        """Read a script that a new shell will run. Returns its output, where that is known."""
+        return self._interpret(script, arguments, self.child()) if self._interpret else None
+
+    def elsewhere(self, script: str, env: Mapping[str, str] | None = None) -> bool:
+        """Read a script that another machine will run. Returns whether it only prints files."""
+        there = self.child()
+        there.env, there.cwd, there.remote, there.reach = dict(env or {}), UNKNOWN, True, Reach()
+        there.shell(script)
+        reach = there.reach
+        for contact in reach.contacts:
+            if not contact.target.is_local:
+                self.reach.contacts.append(contact._replace(direct=False))
+        self.reach.unclear += reach.unclear
+        self.reach.vague |= reach.vague
+        self.reach.echoed += reach.echoed
+        pages = [contact for contact in reach.contacts if contact.prints in ("page", "objects")]
+        others = reach.programs or len(pages) < len(reach.contacts)
+        return bool(reach.shown or reach.quotes or pages) and not others
+
+    def contact(
+        self, target: Target, prints: Prints = "messages", direct: bool = True, alias: str = ""
+    ) -> None:
+        if not _HOST.fullmatch(target.host):
+            raise UnclearError
+        host = target.host.lower().removesuffix(".")
+        user = None if UNKNOWN in (target.user or "") else target.user
+        target = target._replace(host=host, user=user)
+        self.reach.contacts.append(Contact(target, prints, direct, alias))
+
+    def path(self, name: str) -> str:
+        if name == "~" or name.startswith("~/"):
+            name = self.env.get("HOME", UNKNOWN) + name[1:]
+        return os.path.normpath(os.path.join(self.cwd, name))
+
+    def read(self, name: str) -> str | None:
+        path = self.path(name)
+        if path in self.reach.changed:
+            return self.reach.changed[path]
+        if self.remote or UNKNOWN in path:
+            return None
+        self.check_deadline()
+        try:
+            found = os.stat(path)
+            if not stat.S_ISREG(found.st_mode) or found.st_ctime > self.files_before:
+                return None  # opening a pipe or a device could block, or have an effect
+            if found.st_size > MAX_FILE:
+                return None
+            with open(path, encoding="utf-8-sig", errors="replace") as file:
+                return file.read(found.st_size)
+        except OSError:
+            return None
+
+    def dotenv(self, text: str | None) -> dict[str, str]:
+        """The variables of a .env file."""
+        found: dict[str, str] = {}
+
+        def value(variable: re.Match[str]) -> str:
+            name = variable[1] or variable[3]
+            return self.env.get(name) or found.get(name) or variable[2] or UNKNOWN
+
+        for name, literal, quoted, bare in _DOTENV.findall(text or ""):
+            self.check_deadline()
+            found[name] = literal or _VARIABLE.sub(value, quoted or bare)[:4096]
+        return found
+
+
+def port(text: str, default: int) -> int:
+    if not text:
+        return default
+    if not (text.isascii() and text.isdigit() and len(text) <= 5 and int(text) < 65536):
+        raise UnclearError
+    return int(text)
+
+
+def url(text: str) -> Target:
+    try:
+        return Target.parse(text)
+    except DoorsignError:
+        raise UnclearError from None

@@ -1,0 +1,78 @@
+"""What kind of program each name is. This is on the hook's quick path, so it imports nothing."""
+
+
+def _set(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+# Each client, under the module that reads its arguments.
+CLIENTS = {
+    "ssh": _set("ssh autossh mosh scp sftp rsync sshfs ssh-copy-id"),
+    "git": _set("git"),
+    "postgres": _set(
+        "psql pgcli pgbench pg_dump pg_dumpall pg_restore pg_isready pg_basebackup pg_receivewal"
+        " pg_recvlogical pg_amcheck createdb dropdb createuser dropuser vacuumdb reindexdb"
+        " clusterdb"
+    ),
+    "migrations": _set(
+        "prisma drizzle-kit alembic knex sequelize sequelize-cli typeorm dbmate sqlx diesel goose"
+        " migrate flyway liquibase atlas node-pg-migrate rails rake manage.py django-admin flask"
+        " mix"
+    ),
+    "kubernetes": _set("kubectl oc helm helmfile flux stern k9s istioctl velero kubectx"),
+    "http": _set("curl wget http https xh xhs"),
+}
+GIT_ONLINE = _set("clone fetch pull push ls-remote submodule remote")
+
+# These print files or their input, so a signal in their output is a quotation.
+COPIERS = _set("cat head tee bat batcat less more")
+SEARCHERS = _set("grep egrep fgrep zgrep rg ag ack sed awk gawk jq yq")  # a pattern comes first
+FILTERS = SEARCHERS | _set(
+    "tail tac nl sort uniq cut tr column fold fmt strings diff comm paste xxd od base64 iconv"
+    " html2text pandoc lynx w3m"
+)
+BROWSERS = _set("find fd man gh glab zcat bzcat xzcat unzip tar pdftotext journalctl dmesg hg svn")
+READERS = COPIERS | FILTERS | BROWSERS
+# These contact nothing, and print nothing of a server's.
+MOVERS = _set("rm rmdir mv cp ln touch mkdir chmod chown truncate shred unlink install")
+INERT = MOVERS | _set(
+    "ls tree pwd cd pushd popd echo printf true false test [ : sleep wait exit return break"
+    " hash continue shift date wc stat file du df which type whoami id hostname uname basename"
+    " dirname realpath readlink mktemp seq ps clear md5sum sha256sum printenv ssh-keygen ssh-add"
+    " ssh-agent"
+)
+
+SHELLS = _set("sh bash zsh dash ksh ash")
+INTERPRETERS = _set("python node ruby perl php deno bun tsx ts-node expect")
+TEST_RUNNERS = _set(
+    "pytest py.test unittest tox nox jest vitest mocha ava rspec phpunit ctest bats playwright"
+    " cypress nextest coverage"
+)
+
+_BREAKS = {code: " " for code in range(128) if not chr(code).isalnum()} | dict.fromkeys(b"'\"\\")
+
+
+def words(text: str) -> list[str]:
+    """The runs of letters and digits in lower case, once quotes are dropped."""
+    return text.lower().translate(_BREAKS).split()
+
+
+# Any command that names a server holds one of these words.
+HINTS = (
+    frozenset(name.replace("_", "-").replace(".", "-").split("-")[0] for name in (
+        name for names in CLIENTS.values() for name in names
+    ))
+    - {"git", "node"}
+    | GIT_ONLINE
+    | _set("db deploy migration migrations seed")  # as package.json's scripts are called
+)  # fmt: skip
+
+
+def plainly_local(command: str) -> bool:
+    """Whether each part starts with a reader, or with a program that does no more than it says."""
+    if any(mark in command for mark in ("(", "`", "-exec")):
+        return False
+    for mark in ";|&":
+        command = command.replace(mark, "\n")
+    firsts = (line.split(None, 1)[0] for line in command.split("\n") if line.strip())
+    return all(first in READERS or first in INERT or first == "git" for first in firsts)
