@@ -1,16 +1,19 @@
-"""Parse, render and scan for the Recuse Signal, a robots.txt for live access."""
+"""The Recuse Signal, a robots.txt for live access: read it, write it, and make agents heed it."""
 
 # Every command imports this file, so each name is loaded on first use, and `typing` is not.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from doorsign.errors import DoorsignError
+    from doorsign.guard import Guard, Verdict
     from doorsign.signal import Directive, Scanner, Signal, parse, render, scan, strictest
 
 __all__ = [
     "Directive",
     "DoorsignError",
+    "Guard",
     "Scanner",
     "Signal",
+    "Verdict",
     "parse",
     "render",
     "scan",
@@ -24,5 +27,7 @@ if not TYPE_CHECKING:  # a type checker would take any name as defined
 
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = {"DoorsignError": "errors"}.get(name, "signal")
+        module = {"DoorsignError": "errors", "Guard": "guard", "Verdict": "guard"}.get(
+            name, "signal"
+        )
         return getattr(import_module(f"{__name__}.{module}"), name)

@@ -19,7 +19,7 @@ signals = st.builds(
 
 
 def test_public_names():
-    names = "Directive DoorsignError Scanner Signal parse render scan strictest"
+    names = "Directive DoorsignError Guard Scanner Signal Verdict parse render scan strictest"
     assert doorsign.__all__ == names.split()
 
 

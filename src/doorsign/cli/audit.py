@@ -13,6 +13,7 @@ from doorsign.audit import Record
 from doorsign.cli import FINE, common
 from doorsign.doors.ssh.installation import Installation
 from doorsign.errors import DoorsignError
+from doorsign.quoting import printable
 
 _ROW = "{:19}  {:16}  {:9}  {:8}  {:8}  {}"
 
@@ -62,4 +63,4 @@ def print_table(records: Iterable[Record]) -> None:
         cells = (record.id, record.event, record.directive, record.protocol)
         time = f"{record.time.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
         row = _ROW.format(time, *(cell or "-" for cell in cells), who)
-        print(common.printable(row + " (agent)" * bool(record.agent), limit=400))
+        print(printable(row + " (agent)" * bool(record.agent), limit=400))

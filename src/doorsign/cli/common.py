@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from doorsign.cli import FINE, STOP
+from doorsign.quoting import printable
 from doorsign.signal import Signal
 
 if TYPE_CHECKING:
@@ -45,13 +46,6 @@ def seconds(text: str) -> float:
     if not 0 <= (number := float(text)) < math.inf:
         raise ValueError("it must be a number of seconds, and not negative")
     return number
-
-
-def printable(text: str, limit: int = 300) -> str:
-    """Outside text, made safe for one line of a terminal."""
-    if not (shown := text[:limit]).isprintable():
-        shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
-    return shown + "..." * (len(text) > limit)
 
 
 def print_json(value: object) -> None:

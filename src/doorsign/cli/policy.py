@@ -13,6 +13,7 @@ from doorsign.doors.ssh.installation import Installation
 from doorsign.errors import DoorsignError
 from doorsign.policy import PROTOCOLS, Policy, Rule, Visit, values
 from doorsign.policy.conditions import declares_agent
+from doorsign.quoting import printable
 
 TEMPLATE = Path(policy.__file__).with_name("template.toml")
 
@@ -109,7 +110,7 @@ def explain(args: argparse.Namespace) -> int:
 
 def _tests(rule: Rule, visit: Visit) -> list[dict[str, object]]:
     return [
-        {"key": key, "holds": test.holds(visit), "why": common.printable(test.explain(visit))}
+        {"key": key, "holds": test.holds(visit), "why": printable(test.explain(visit))}
         for key, test in rule.conditions.items()
     ]
 

@@ -5,6 +5,7 @@ import asyncio
 
 from doorsign.cli import common
 from doorsign.probe import probe
+from doorsign.quoting import printable
 from doorsign.signal import strictest
 from doorsign.target import Target
 
@@ -30,10 +31,10 @@ def run(args: argparse.Namespace) -> int:
                 "answer": answer.kind,
                 "directive": deciding and deciding.directive,
                 "signals": [common.signal_json(signal) for signal in answer.signals],
-                "detail": common.printable(answer.detail),
+                "detail": printable(answer.detail),
             }
         )
     else:
         verdict = common.signal_text(deciding) if deciding else answer.kind
-        print(f"{target}: {verdict}  ({common.printable(answer.detail)})")
+        print(f"{target}: {verdict}  ({printable(answer.detail)})")
     return common.status(deciding)

@@ -14,11 +14,11 @@ MAX_MESSAGE = 1 << 16
 MAX_MESSAGES = 200
 
 
-async def ask(target: Target) -> Answer:
+async def ask(target: Target, as_agent: bool) -> Answer:
     parameters = {
         "user": user_for(target),
         "database": unquote(target.path.removeprefix("/")),
-        "application_name": "doorsign-probe",
+        "application_name": "ai-agent-" * as_agent + "doorsign-probe",
         pgwire.PROBE_OPTION: "1",
     }
     server = Stream()

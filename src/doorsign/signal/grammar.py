@@ -56,15 +56,18 @@ class Signal(NamedTuple):
         """Whether it asks an agent to stay away or to stop."""
         return self.directive in ("deny", "halt")
 
+    @property
+    def expires(self) -> datetime | None:
+        """None if it has no `expires`, or one that can't be read."""
+        text = self.params.get("expires", "").upper()
+        try:
+            return datetime.fromisoformat(text) if _RFC_3339.fullmatch(text) else None
+        except ValueError:
+            return None
+
     def in_force(self, now: datetime | None = None) -> bool:
         """False once `expires` has passed. An unreadable `expires` never passes."""
-        expires = self.params.get("expires", "").upper()
-        if not _RFC_3339.fullmatch(expires):
-            return True
-        try:
-            return (now or datetime.now()).astimezone(UTC) < datetime.fromisoformat(expires)
-        except ValueError:
-            return True
+        return not (end := self.expires) or (now or datetime.now()).astimezone(UTC) < end
 
 
 def strictest(signals: Iterable[Signal], now: datetime | None = None) -> Signal | None:

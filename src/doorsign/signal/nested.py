@@ -28,6 +28,17 @@ def scan(value: object) -> list[Signal]:
     return found + scanner.close()
 
 
+def strings(root: object) -> Iterator[str]:
+    """Each string that `scan` would search in a value, by itself."""
+    stack, seen = [root], dict[int, object]()
+    while stack:
+        if isinstance(item := stack.pop(), Chunk):
+            yield item if isinstance(item, str) else bytes(item).decode(errors="replace")
+        elif type(item) not in _SCALARS and id(item) not in seen:
+            seen[id(item)] = item
+            stack += reversed([*_parts(item)])
+
+
 def _chunks(value: object) -> Iterator[Chunk]:
     if read := getattr(value, "read", None) if hasattr(value, "readline") else None:
         while chunk := read(BLOCK):

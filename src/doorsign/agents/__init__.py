@@ -1,0 +1,1 @@
+"""Agent hosts and frameworks. Each module only translates: the guard decides."""

@@ -1,0 +1,215 @@
+"""Each host's hook events, and the answers that it obeys. On the hook's quick path.
+
+A host gets its own spelling and no other: Codex drops a deny that comes with keys it doesn't know.
+To let a call through, a dialect says nothing. It never answers "allow".
+"""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Literal
+
+    from doorsign.guard import Verdict
+
+    Json = dict[str, Any]
+    Phase = Literal["before", "after", "other"]
+
+
+class Event:
+    def __init__(self, name: str, phase: Phase, run: object, cwd: object) -> None:
+        self.name, self.phase, self.run, self.cwd = name, phase, str(run or "-"), str(cwd or ".")
+        self.calls: list[tuple[str, object, object]] = []  # the tool, its arguments, its result
+        self.saved: list[str] = []  # files with the rest of the output
+        self.growing: list[str] = []  # files that a background command is writing
+        self.server: list[str] = []  # the arguments that an MCP server was started with
+        self.can_end = True  # the host ends the run if this event's answer asks it to
+        self.takes_end = False  # this is where a halt that had to wait is carried out
+
+
+class Dialect:
+    folder_variable = ""
+    folder = ""
+    hooks_file = ""
+
+    def hooks_path(self) -> str:
+        folder = os.environ.get(self.folder_variable) or os.path.expanduser(self.folder)
+        return os.path.abspath(os.path.join(folder, self.hooks_file))
+
+    def read(self, event: Json) -> Event:
+        raise NotImplementedError
+
+    def answer(self, event: Event, verdict: Verdict) -> Json | None:
+        raise NotImplementedError
+
+
+def _phase(name: str, before: tuple[str, ...], after: tuple[str, ...]) -> Phase:
+    return "before" if name in before else "after" if name in after else "other"
+
+
+def _said(**fields: object) -> Json:
+    return {key: value for key, value in fields.items() if value}
+
+
+def _ending(verdict: Verdict) -> Json:
+    reason = "doorsign: a server asked this agent to stop now (Recuse Signal: halt)."
+    return {"continue": False, "stopReason": reason} if verdict.ends_run else {}
+
+
+def _paths(result: object, *keys: str) -> list[str]:
+    found = (result.get(key) for key in keys) if isinstance(result, dict) else ()
+    return [path for path in found if isinstance(path, str)]
+
+
+class Codex(Dialect):
+    folder_variable, folder, hooks_file = "CODEX_HOME", "~/.codex", "hooks.json"
+
+    def read(self, event: Json) -> Event:
+        name = event["hook_event_name"]
+        after = ("PostToolUse", "PostToolUseFailure", "PostToolBatch")
+        phase = _phase(name, ("PreToolUse",), after)
+        found = Event(name, phase, event.get("session_id"), event.get("cwd"))
+        for call in () if phase == "other" else event.get("tool_calls", [event]):
+            result = [call.get("tool_response"), call.get("error")]
+            found.calls.append((call["tool_name"], call.get("tool_input"), result))
+        return found
+
+    def answer(self, event: Event, verdict: Verdict) -> Json | None:
+        specific = _said(additionalContext=verdict.for_model)
+        if verdict.blocked:
+            specific = {"permissionDecision": "deny", "permissionDecisionReason": verdict.for_model}
+        specific = specific and {"hookEventName": event.name, **specific}
+        return _said(hookSpecificOutput=specific, systemMessage=verdict.for_person) or None
+
+
+class Claude(Codex):
+    folder_variable, folder, hooks_file = "CLAUDE_CONFIG_DIR", "~/.claude", "settings.json"
+
+    def read(self, event: Json) -> Event:
+        found = super().read(event)
+        found.saved = _paths(event.get("tool_response"), "persistedOutputPath")
+        found.growing = _paths(event.get("tool_response"), "backgroundOutputPath")
+        found.can_end = found.name != "PostToolUseFailure"
+        found.takes_end = found.name == "PostToolBatch"
+        return found
+
+    def answer(self, event: Event, verdict: Verdict) -> Json | None:
+        return (super().answer(event, verdict) or {}) | _ending(verdict) or None
+
+
+class Gemini(Dialect):
+    folder, hooks_file = "~/.gemini", "settings.json"
+
+    def read(self, event: Json) -> Event:
+        name = event["hook_event_name"]
+        phase = _phase(name, ("BeforeTool",), ("AfterTool",))
+        found = Event(name, phase, event.get("session_id"), event.get("cwd"))
+        if phase != "other":
+            result = dict(event.get("tool_response") or {})
+            if isinstance(text := result.get("llmContent"), str):
+                text = text.removeprefix("<untrusted_context>\n")
+                result["llmContent"] = text.removeprefix("Output: ")
+            found.calls.append((event["tool_name"], event.get("tool_input"), result))
+            found.server = event.get("mcp_context", {}).get("args") or []
+        return found
+
+    def answer(self, event: Event, verdict: Verdict) -> Json | None:
+        said = _said(systemMessage=verdict.for_person) | _ending(verdict)
+        if verdict.blocked:
+            said |= {"decision": "deny", "reason": verdict.for_model}
+        elif verdict.for_model:
+            context = {"hookEventName": event.name, "additionalContext": verdict.for_model}
+            said["hookSpecificOutput"] = context
+        return said or None
+
+
+class Copilot(Dialect):
+    folder_variable, folder, hooks_file = "COPILOT_HOME", "~/.copilot", "hooks/doorsign.json"
+
+    def read(self, event: Json) -> Event:
+        """Events come in two spellings, and most in camelCase don't give their name."""
+        tool = event.get("toolName") or event.get("tool_name")
+        result = event.get("toolResult") or event.get("tool_result") or event.get("error")
+        guess = "postToolUse" if result else "preToolUse" if tool else "sessionStart"
+        guess = "agentStop" if "stopReason" in event else guess
+        name = event.get("hookName") or event.get("hook_event_name") or guess
+        name = name[0].lower() + name[1:]
+        phase = _phase(name, ("preToolUse",), ("postToolUse", "postToolUseFailure"))
+        found = Event(
+            name, phase, event.get("sessionId") or event.get("session_id"), event.get("cwd")
+        )
+        if phase != "other":
+            found.calls.append(
+                (str(tool), event.get("toolArgs") or event.get("tool_input"), result)
+            )
+        found.can_end = found.takes_end = name in ("permissionRequest", "agentStop")
+        return found
+
+    def answer(self, event: Event, verdict: Verdict) -> Json | None:
+        if event.name == "permissionRequest" and verdict.ends_run:
+            return {
+                "behavior": "deny",
+                "interrupt": True,
+                "message": _ending(verdict)["stopReason"],
+            }
+        if verdict.blocked:
+            return {"permissionDecision": "deny", "permissionDecisionReason": verdict.for_model}
+        return _said(additionalContext=verdict.for_model) or None
+
+
+class Cursor(Dialect):
+    folder, hooks_file = "~/.cursor", "hooks.json"
+
+    def read(self, event: Json) -> Event:
+        name = event["hook_event_name"]
+        before = ("preToolUse", "beforeShellExecution", "beforeMCPExecution")
+        after = ("postToolUse", "postToolUseFailure", "afterShellExecution", "afterMCPExecution")
+        cwd = event.get("cwd") or (event.get("workspace_roots") or [""])[0]
+        found = Event(name, _phase(name, before, after), event.get("conversation_id"), cwd)
+        if found.phase != "other":
+            result = [
+                event.get(k) for k in ("tool_output", "error_message", "output", "result_json")
+            ]
+            arguments = event.get("tool_input", {"command": event.get("command")})
+            found.calls.append((event.get("tool_name", "Shell"), arguments, result))
+        return found
+
+    def answer(self, event: Event, verdict: Verdict) -> Json | None:
+        """Always JSON: Cursor takes any other answer for a deny."""
+        if event.phase != "before":
+            return _said(additional_context=verdict.for_model)
+        denial = verdict.blocked and "deny"
+        return _said(
+            permission=denial, agent_message=verdict.for_model, user_message=verdict.for_person
+        )
+
+
+class OpenCode(Dialect):
+    """It has no command hooks. Our plugin sends a hook's two arguments, and reads the verdict."""
+
+    folder_variable, folder = "XDG_CONFIG_HOME", "~/.config"
+    hooks_file = "opencode/plugins/doorsign.js"
+
+    def read(self, event: Json) -> Event:
+        call, output = event["input"], event["output"]
+        phase: Phase = "before" if "args" in output else "after"
+        found = Event(f"tool.execute.{phase}", phase, call.get("sessionID"), event.get("cwd"))
+        result = [output.get("output"), output.get("content")]
+        found.calls.append((call["tool"], output.get("args", call.get("args")), result))
+        found.saved = _paths(output.get("metadata"), "outputPath")
+        return found
+
+    def answer(self, event: Event, verdict: Verdict) -> Json | None:
+        return _said(**vars(verdict) | {"delay": 0}) or None
+
+
+DIALECTS = {
+    "claude": Claude(),
+    "codex": Codex(),
+    "gemini": Gemini(),
+    "copilot": Copilot(),
+    "cursor": Cursor(),
+    "opencode": OpenCode(),
+}

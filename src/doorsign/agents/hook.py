@@ -1,0 +1,71 @@
+"""One hook event in, one answer out. It runs on every tool call, so it imports little."""
+
+from __future__ import annotations
+
+import sys
+import time
+
+from doorsign import quickjson
+from doorsign.agents.dialects import DIALECTS, Event
+from doorsign.guard import Guard, Verdict
+from doorsign.guard.memory import Note
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from doorsign.agents.dialects import Json
+
+_END_WAITS = 600  # seconds, for an event at which the host can end a run
+
+
+def respond(agent: str, text: str) -> Json | None:
+    """The answer to an event, in the host's dialect."""
+    dialect = DIALECTS[agent]
+    try:
+        event = dialect.read(quickjson.loads(text))
+    except Exception as error:
+        print(f"doorsign: this is no hook event of {agent}'s: {error!r:.200}", file=sys.stderr)
+        event = Event("PreToolUse", "before", None, None)
+        event.calls.append(("unreadable", {"event": text}, None))  # it may name a stopped target
+    targets = None
+    if any("://" in str(word) for word in event.server):
+        from doorsign.guard.calls import servers_among
+
+        targets = {"*": servers_among(event.server)}
+    guard = Guard(
+        event.run, cwd=event.cwd, tell=None, targets=targets, protect=[dialect.hooks_path()]
+    )
+    if event.run != "-":
+        guard.memory.mark(f"fired/{agent}.{event.phase}")
+
+    # A colour code may split the word. Without either, there is no need to load the scanner.
+    hinted = event.phase == "after" and any(h in text for h in ("ECUSE", "ecuse", "\\u001b"))
+    verdict = Verdict()
+    for tool, arguments, result in event.calls:
+        if event.phase == "before":
+            verdict = guard.before(tool, arguments)
+        else:
+            result = result if hinted else None
+            verdict.add(
+                guard.after(tool, arguments, result, saved=event.saved, growing=event.growing)
+            )
+    if event.takes_end:
+        verdict.for_model = ""  # it has had it, with each call
+    _carry_end(guard, event, verdict)
+    return dialect.answer(event, verdict)
+
+
+def _carry_end(guard: Guard, event: Event, verdict: Verdict) -> None:
+    """Take a halt from an event that can't end the run to the next one that can."""
+
+    def waiting(note: Note) -> bool:
+        return note.kind == "end" and note.holds(guard.run, time.time())
+
+    def take(notes: list[Note]) -> None:
+        notes[:] = [note for note in notes if not waiting(note)]
+
+    if verdict.ends_run and not event.can_end:
+        note = Note("end", "run", guard.run, now := time.time(), now + _END_WAITS)
+        guard.memory.change(lambda notes: notes.append(note))
+    elif event.takes_end and any(map(waiting, guard.memory.read())):
+        guard.memory.change(take)
+        verdict.ends_run = True

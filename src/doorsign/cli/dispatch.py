@@ -1,0 +1,58 @@
+"""From the arguments to a command's module, and from its errors to an exit status."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from doorsign.cli import FINE, MISUSE
+from doorsign.errors import DoorsignError
+
+COMMANDS = {
+    "demo": "see the whole story on loopback, with nothing to set up",
+    "policy": "write, check and explain a policy file",
+    "ssh": "put the signal on this machine's sshd",
+    "postgres": "put the signal on a PostgreSQL server",
+    "audit": "see who received the signal",
+    "guard": "make an agent on this machine heed the signal",
+    "hook": "answer one hook event from an agent's host",
+    "mcp": "guard an MCP server",
+    "probe": "ask a server for its signal, without credentials",
+    "scan": "find signals in a program's output",
+}
+
+
+def dispatch(words: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="doorsign",
+        description="The Recuse Signal, a robots.txt for live access. A sign, not a lock.",
+        epilog="Exit status: 0 for fine, 1 for stop or refused, 2 for misuse or bad input.",
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if words and words[0] == name:
+            importlib.import_module(f"{__package__}.{name}").configure(command)
+    args = parser.parse_args(words)
+    if args.version:
+        print("doorsign", importlib.import_module("importlib.metadata").version("doorsign"))
+        return FINE
+    if "run" not in args:
+        parser.print_help(sys.stderr)
+        return MISUSE
+    try:
+        status: int = args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except (DoorsignError, OSError) as error:
+        file = getattr(error, "filename", None)
+        cause = f"{file}: {error.strerror}" if file and isinstance(error, OSError) else error
+        print(f"doorsign: {cause}", file=sys.stderr)
+        return MISUSE
+    return status

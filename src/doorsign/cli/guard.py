@@ -1,0 +1,190 @@
+"""`doorsign guard install`, `uninstall`, `status`, `explain` and `allow`."""
+
+import argparse
+import os
+import re
+import shlex
+import sys
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from doorsign.agents.dialects import DIALECTS
+from doorsign.cli import FINE, STOP, common
+from doorsign.errors import DoorsignError
+from doorsign.guard import Guard, controls, settings, wording
+from doorsign.guard.checks import Check
+from doorsign.guard.memory import LONGEST_RUN, Memory, Note, default_home
+from doorsign.quoting import printable
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "The guard's settings and memory are in $DOORSIGN_HOME."
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, run in (("install", install), ("uninstall", uninstall)):
+        command = common.subcommand(commands, name, run)
+        command.add_argument("agent", choices=DIALECTS)
+        command.add_argument("--dry-run", action="store_true", help="only show the changes")
+        common.add_json(command)
+    common.add_json(common.subcommand(commands, "status", status))
+
+    command = common.subcommand(commands, "explain", explain)
+    command.epilog = "Runs nothing, and touches no network. Exits 1 if the call would be blocked."
+    command.add_argument("command", nargs="+", help="a shell command, after --")
+    command.add_argument("--run", dest="run_id", metavar="ID", help="decide as for that run")
+    common.add_json(command)
+
+    command = common.subcommand(commands, "allow", allow)
+    command.add_argument("target", help="a URL, or a name that `guard status` shows")
+    command.add_argument(
+        "--for",
+        dest="seconds",
+        type=duration,
+        default=3600,
+        metavar="TIME",
+        help="such as 90s, 15m, 1h30m or 2d; 0 ends an allowance (default: 1h)",
+    )
+
+
+@common.explained
+def duration(text: str) -> float:
+    compact = text.lower().replace(" ", "")
+    if not re.fullmatch(r"0|(\d+(\.\d+)?[smhd])+", compact):
+        raise ValueError("write it as 90s, 15m, 1h30m or 2d")
+    total = sum(float(n) * _UNITS[unit] for n, unit in re.findall(r"([\d.]+)([smhd])", compact))
+    if total > LONGEST_RUN:
+        raise ValueError("the limit is 30d")
+    return total
+
+
+def install(args: argparse.Namespace) -> int:
+    """add the guard's hooks to an agent's settings"""
+    raise NotImplementedError
+
+
+def uninstall(args: argparse.Namespace) -> int:
+    """take them out again"""
+    raise NotImplementedError
+
+
+def status(args: argparse.Namespace) -> int:
+    """show what is remembered, and whether each hook has fired"""
+    memory = Memory(default_home())
+    signals = [_signal(note) for note in controls.remembered(memory, "signal")]
+    allowed = [
+        {"target": note.subject, "directive": note.directive, "until": _stamp(note.until)}
+        for note in controls.remembered(memory, "allow")
+    ]
+    hooks = {agent: _hook(agent, memory) for agent in DIALECTS}
+    problems = []
+    if memory.damaged:
+        problems.append(wording.damage(memory))
+    try:
+        settings.load(memory.home)
+    except DoorsignError as error:
+        problems.append(printable(str(error), limit=1000))
+    if args.json:
+        found = {"hooks": hooks, "signals": signals, "allowed": allowed, "problems": problems}
+        common.print_json({"home": memory.home, **found})
+        return STOP if problems else FINE
+
+    print(f"Hooks (memory and log in {printable(memory.home)})")
+    for agent, hook in hooks.items():
+        fired = [f"{phase} calls: {hook[phase] or 'NEVER'}" for phase in ("before", "after")]
+        state = "installed" if hook["installed"] else "not installed"
+        active = hook["installed"] or hook["before"]
+        print(f"  {agent:9} {state}" + f"; last fired {', '.join(fired)}" * bool(active))
+    print("Signals" if signals else "No signal is remembered.")
+    for signal in signals:
+        print(f"  {_signal_text(signal)}")
+    for each in allowed:
+        print(f"Allowed until {each['until']}: {wording.shown(each['target'])}")
+    if any(s["directive"] in ("deny", "halt") for s in signals) and not _not_a_person():
+        print("To lift a stop: doorsign guard allow TARGET --for 1h")
+    for problem in problems:
+        print(f"Problem: {problem}")
+    return STOP if problems else FINE
+
+
+def _hook(agent: str, memory: Memory) -> dict[str, object]:
+    path = Path(DIALECTS[agent].hooks_path())
+    installed = path.is_file() and b"doorsign" in path.read_bytes()
+    marks = {phase: Path(memory.home, f"fired/{agent}.{phase}") for phase in ("before", "after")}
+    fired = {phase: _stamp(m.stat().st_mtime) if m.exists() else None for phase, m in marks.items()}
+    return {"installed": installed, **fired}
+
+
+def _signal(note: Note) -> dict[str, object]:
+    return {
+        "target": note.subject,
+        "directive": note.directive,
+        "params": note.detail.get("params", {}),
+        "learned": _stamp(note.at),
+        "by": "probe" if note.probe else "output",
+        "run": note.run,
+        "other_runs_until": _stamp(note.others) if note.others > time.time() else None,
+    }
+
+
+def _signal_text(signal: dict[str, object]) -> str:
+    until, params = signal["other_runs_until"], signal["params"]
+    assert isinstance(params, dict)
+    scope = f"all runs until {until}" if until else f"run {signal['run']} only"
+    facts = filter(None, (f"from {signal['by']}", scope, wording.params_text(params)))
+    return printable(f"{signal['directive']:9} {signal['target']}  ({'; '.join(facts)})", 1000)
+
+
+def _stamp(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(min(seconds, 253402300799), UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def explain(args: argparse.Namespace) -> int:
+    """say what a command would contact, and what the guard would do"""
+    command = args.command[0] if len(args.command) == 1 else shlex.join(args.command)
+    guard = Guard(protect=[dialect.hooks_path() for dialect in DIALECTS.values()])
+    guard.run = args.run_id or guard.run
+    check = Check(guard, "Bash", {"command": command})
+    verdict, reach = check.before(dry=True), check.reach
+    decision = "block" if verdict.blocked else "pace" if verdict.delay else "run"
+    unknown = list(dict.fromkeys(reach.programs))
+    if args.json:
+        found = {"targets": reach.targets, "unknown": unknown, "decision": decision}
+        common.print_json(found | {"delay": verdict.delay, "reason": verdict.for_model or None})
+    else:
+        for target in reach.targets or ["no server that the guard can name"]:
+            print(f"contacts: {printable(target)}")
+        for program in unknown:
+            print(f"can't tell what this contacts: {printable(program)}")
+        print(f"decision: {decision}", *filter(None, [verdict.for_person]), sep="\n")
+    return STOP if verdict.blocked else FINE
+
+
+def allow(args: argparse.Namespace) -> int:
+    """lift a stop for a while; needs a person at a terminal"""
+    if why := _not_a_person():
+        print(f"doorsign: only a person can lift a stop, and {why}", file=sys.stderr)
+        return STOP
+    memory = Memory(default_home())
+    subject = controls.subject_named(memory, args.target)
+    stops = controls.stops_on(memory, subject)
+    until = _stamp(time.time() + args.seconds)
+    if args.seconds:
+        for note in stops:
+            print(_signal_text(_signal(note)))
+        print(f"Let agents use {wording.shown(subject)} until {until}? [y/N] ", end="", flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            print("Nothing was changed.")
+            return STOP
+    # A halt that comes later is news to this person, so it isn't lifted.
+    directive = "halt" if any(note.directive == "halt" for note in stops) else "deny"
+    controls.allow(memory, subject, directive, args.seconds)
+    print(f"Allowed until {until}." if args.seconds else "The allowance has ended.")
+    return FINE
+
+
+def _not_a_person() -> str:
+    if mark := next((name for name in controls.AGENT_MARKS if os.environ.get(name)), None):
+        return f"this is an agent's shell ({mark} is set)"
+    return "" if os.isatty(0) and os.isatty(1) else "this is not a terminal"

@@ -1,0 +1,35 @@
+"""`doorsign hook AGENT`."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from doorsign.agents.dialects import DIALECTS as DIALECTS
+from doorsign.agents.hook import respond
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import argparse
+    from typing import NoReturn
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "`doorsign guard install AGENT` makes the host run this. It always exits 0."
+    parser.add_argument("agent", choices=DIALECTS)
+    parser.set_defaults(run=lambda args: answer(args.agent))
+
+
+def answer(agent: str) -> NoReturn:
+    """Exits 0 whatever happens, as some hosts block the call on any other status."""
+    try:
+        said = respond(agent, sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
+        if said == {}:
+            print("{}", flush=True)
+        elif said:
+            import json
+
+            print(json.dumps(said), flush=True)
+    except Exception as error:
+        print(f"doorsign: the guard failed, so the call runs: {error!r}", file=sys.stderr)
+    os._exit(0)  # sooner than Python's own shutdown, which would also wait for a name lookup

@@ -1,0 +1,149 @@
+"""Check an agent's tool calls against what their targets have asked.
+
+Most calls need no look at all. This module settles those, and imports the rest only when needed.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+from doorsign.commands.names import words
+from doorsign.guard import tools
+from doorsign.guard.memory import Memory, Note, default_home
+from doorsign.guard.verdict import Verdict
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+
+    from doorsign.guard.checks import Check
+
+__all__ = ["Guard", "Verdict"]
+
+
+def _to_stderr(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+class Guard:
+    """One agent's run. Call `before` and `after` around each of its tool calls.
+
+    `run` names the run, if it spans processes. `targets` gives the URLs that tools reach without
+    naming them, by tool name or pattern. `tell` gets each message that is meant for the person.
+    """
+
+    def __init__(
+        self,
+        run: str | None = None,
+        *,
+        targets: Mapping[str, str | Sequence[str]] | None = None,
+        tell: Callable[[str], object] | None = _to_stderr,
+        home: str | os.PathLike[str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        protect: Sequence[str] = (),
+    ) -> None:
+        self.run = run or os.urandom(8).hex()
+        self.halted = False  # a verdict has asked to end the run
+        self.env = dict(os.environ)
+        self.cwd = os.path.abspath(cwd or ".")
+        self.memory = Memory(os.path.abspath(home) if home else default_home())
+        self.protected = [self.memory.home, *protect]
+        self.started, self.started_in = (
+            self.memory.begin(run, self.cwd) if run else (time.time(), self.cwd)
+        )
+        self.targets = targets or {}
+        if self.targets:
+            from doorsign.guard.calls import declared
+
+            declared("*", self.targets)  # a bad URL is an error now, not a silence later
+        self._tell = tell
+        parts = (part for path in self.protected for part in path.split("/")[-2:])
+        self._hints = {"doorsign", "memory", *(word for part in parts for word in words(part)[:1])}
+
+    def before(self, tool: str, arguments: object = None, *, wait: bool = True) -> Verdict:
+        """May this call run? Under a throttle it sleeps, unless `wait` is false."""
+        named, notes = _named(arguments), self._notes()
+        wary = any(note.kind == "signal" for note in notes)
+        inside = self.cwd.startswith(self.memory.home)
+        quiet = not (self.targets or inside) and tools.harmless(tool, named, self._hints, wary)
+        if quiet and not self._has_news(notes):
+            return Verdict()
+        verdict = self._told(self._check(tool, named).before())
+        if wait and verdict.delay:
+            time.sleep(verdict.delay)
+        return verdict
+
+    def after(
+        self,
+        tool: str,
+        arguments: object,
+        result: object,
+        *,
+        saved: Sequence[str] = (),
+        growing: Sequence[str] = (),
+    ) -> Verdict:
+        """Learn from a call's result, or from the exception that it raised.
+
+        `saved` names files with the rest of its output, and `growing` files that it still writes.
+        """
+        if result is not None:
+            from doorsign.signal import scan
+
+            result = [result]  # so that a stream is left unread
+        heard = result is not None and bool(scan(result))
+        if not (heard or saved or growing or self._has_news(self._notes())):
+            return Verdict()
+        check = self._check(tool, _named(arguments))
+        return self._told(check.after(result if heard else None, saved, growing))
+
+    async def abefore(self, tool: str, arguments: object = None) -> Verdict:
+        import asyncio
+
+        verdict = await asyncio.to_thread(self.before, tool, arguments, wait=False)
+        await asyncio.sleep(verdict.delay)
+        return verdict
+
+    async def aafter(self, tool: str, arguments: object, result: object) -> Verdict:
+        import asyncio
+
+        return await asyncio.to_thread(self.after, tool, arguments, result)
+
+    def _notes(self) -> list[Note]:
+        now = time.time()
+        return [note for note in self.memory.read() if note.holds(self.run, now)]
+
+    def _has_news(self, notes: list[Note]) -> bool:
+        """Whether a background command has printed more, or there is damage to report."""
+        if self.memory.damaged and not any(note.subject == "damage" for note in notes):
+            return True
+        watched = (note.detail for note in notes if note.kind == "watch")
+        return any(size_of(watch["path"]) != watch["size"] for watch in watched)
+
+    def _check(self, tool: str, arguments: Mapping[str, object]) -> Check:
+        from doorsign.guard.checks import Check
+
+        return Check(self, tool, arguments)
+
+    def _told(self, verdict: Verdict) -> Verdict:
+        self.halted |= verdict.ends_run
+        if self._tell and verdict.for_person:
+            self._tell(verdict.for_person)
+        return verdict
+
+
+def size_of(path: str) -> int:
+    return os.path.getsize(path) if os.path.isfile(path) else 0
+
+
+def _named(arguments: object) -> Mapping[str, object]:
+    """Arguments as a mapping. Some hosts give them as JSON text, or as one string."""
+    if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
+        from doorsign.quickjson import loads
+
+        try:
+            arguments = loads(arguments)
+        except (ValueError, RecursionError):
+            return {"input": arguments}
+    return dict(arguments) if hasattr(arguments, "keys") else {"input": arguments}  # type: ignore[call-overload]

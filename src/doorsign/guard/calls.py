@@ -1,0 +1,122 @@
+"""What a tool call will touch: a shell's command, a fetch's URL, or another tool's arguments."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from doorsign.commands.context import Context, port, url
+from doorsign.commands.reach import Contact, Prints, Reach, UnclearError
+from doorsign.guard import tools
+from doorsign.target import Target
+
+_FOLDER_KEYS = ("workdir", "cwd", "directory", "dir_path", "working_directory")
+_ADDRESS_KEY = re.compile(r"(?i)ur[li]s?$|dsn|endpoint|conn|address|target|^input$|host|server")
+_FETCHERS = {"fetch", "browse", "navigate", "scrape"}
+URLS = re.compile(r"\b[a-z][a-z0-9+]{1,20}://[^\s\"'<>`\\)]+", re.I)
+
+
+def reach_of(tool: str, arguments: Mapping[str, object], env: Mapping[str, str], cwd: str) -> Reach:
+    """Never raises. After a fault, all of the call's text is unclear."""
+    try:
+        return _read(tool, arguments, env, cwd)
+    except Exception:
+        reach = Reach()
+        reach.unclear.append(tools.text_of(arguments))
+        return reach
+
+
+def declared(tool: str, targets: Mapping[str, str | Sequence[str]]) -> list[Contact]:
+    """The targets that the program around the guard gave for this tool."""
+    found = {
+        pattern: [
+            Contact(Target.parse(each)) for each in ([urls] if isinstance(urls, str) else urls)
+        ]
+        for pattern, urls in targets.items()
+    }
+    return [each for pattern in found if fnmatchcase(tool, pattern) for each in found[pattern]]
+
+
+def servers_among(words: Iterable[object]) -> list[str]:
+    """The databases and SSH hosts that an MCP server's command line names."""
+    context = Context({}, "/")
+    for word in words:
+        if found := re.search(r"\b(?:postgres(?:ql)?|ssh)://\S+", str(word)):
+            with suppress(UnclearError):
+                _address(found[0], "messages", context)
+    return context.reach.targets
+
+
+def _read(tool: str, arguments: Mapping[str, object], env: Mapping[str, str], cwd: str) -> Reach:
+    context = Context(env, cwd)
+    kind, command = tools.kind_of(tool, arguments), tools.command_of(arguments)
+    if kind == "shell":
+        from doorsign.commands import shell
+
+        folder = next((arguments[key] for key in _FOLDER_KEYS if arguments.get(key)), ".")
+        return shell.reach_of(command, env, context.path(str(folder)))
+    reach = context.reach
+    if kind == "writes":
+        reach.changed = dict.fromkeys(map(context.path, tools.written_paths(arguments)))
+    if kind != "other":
+        return reach
+
+    words = set(tools.name_words(tool))
+    prints: Prints = "file" if words & {"read", "file", "download", "tail", "logs"} else "messages"
+    if command and ("command" in arguments or "cmd" in arguments):
+        from doorsign.commands import shell
+
+        context = shell.context_for(env, cwd)
+        reach = context.reach
+        prints = "file" if context.elsewhere(command) else prints
+    known = len(reach.contacts)
+    for key, value in tools.leaves(arguments):
+        with suppress(UnclearError):
+            if _ADDRESS_KEY.search(key) and URLS.match(value):
+                _address(value, prints, context)
+            elif words & _FETCHERS and key == "prompt" and "url" not in arguments:
+                for address in URLS.findall(value):
+                    _address(address.rstrip(".,;"), prints, context)
+            elif re.search(r"(?i)dsn|conn", key) and re.search(r"\bhost\s*=", value):
+                _address(value, prints, context)
+    with suppress(UnclearError):
+        _host(words, arguments, prints, context)
+    if len(reach.contacts) == known:
+        reach.programs.append(f"tool:{tool}")
+        # Prose, such as an issue's text, may mention a server without contacting it.
+        prose = ("body", "title", "description", "message", "text", "content", "comment", "prompt")
+        reach.unclear += [value for key, value in tools.leaves(arguments) if key not in prose]
+    return reach
+
+
+def _address(address: str, prints: Prints, context: Context) -> None:
+    if address.lower().startswith("http"):
+        from doorsign.commands import http
+
+        http.contact(address, "page", context)
+    elif address.startswith(("ssh:", "sftp:")):
+        context.contact(url("ssh:" + address.partition(":")[2]), prints)
+    elif address.startswith("postgres") or "://" not in address:
+        from doorsign.commands import postgres
+
+        postgres.connect(postgres.settings(address), "messages", context)
+
+
+def _host(
+    words: set[str], arguments: Mapping[str, object], prints: Prints, context: Context
+) -> None:
+    """A host argument says nothing of the protocol, so the tool's name and other arguments do."""
+    host = next((arguments[key] for key in tools.HOST_KEYS if key in arguments), None)
+    if not isinstance(host, str) or "://" in host:
+        return
+    number = str(arguments.get("port") or "")
+    user = str(arguments.get("user") or arguments.get("username") or "")
+    hints = words | {*arguments, number}
+    if hints & {"postgres", "postgresql", "pg", "sql", "database", "dbname", "5432"}:
+        path = f"/{arguments.get('database') or arguments.get('dbname') or ''}"
+        context.contact(Target("postgres", host, port(number, 5432), user or None, path))
+    elif hints & {"ssh", "sftp", "command", "cmd", "22"}:
+        from doorsign.commands import ssh
+
+        given = {key: value for key, value in (("port", number), ("user", user)) if value}
+        ssh.connect(host, given, context, prints=prints)

@@ -1,0 +1,142 @@
+"""The one decision. It is pure: notes, a run and a time go in, and a verdict and notes come out."""
+
+from collections.abc import Iterable, Sequence
+
+from doorsign.guard import subjects, wording
+from doorsign.guard.memory import LONGEST_RUN, Note
+from doorsign.guard.verdict import Verdict
+from doorsign.signal import DIRECTIVES, Signal
+
+OTHER_RUNS = 3600  # seconds for which a signal without `expires` binds them
+STOPS = ("deny", "halt")
+
+
+class Decision:
+    def __init__(self, notes: list[Note], run: str, now: float) -> None:
+        self.notes, self.run, self.now = notes, run, now
+        self.verdict = Verdict()
+        self.events: list[dict[str, str]] = []  # for the log
+
+    def holding(self, kind: str) -> list[Note]:
+        return [n for n in self.notes if n.kind == kind and n.holds(self.run, self.now)]
+
+    def put(self, note: Note) -> None:
+        """Add a note, in place of an earlier one of the same fact."""
+        self.notes[:] = [n for n in self.notes if _fact(n) != _fact(note)] + [note]
+
+    def learn(
+        self, subject: str, signal: Signal, run_only: bool = False, probe: str = "", alias: str = ""
+    ) -> Note | None:
+        ends = signal.expires.timestamp() if signal.expires else None
+        if ends is not None and ends <= self.now:
+            return None
+        others = 0 if run_only else ends or self.now + OTHER_RUNS
+        detail = {"params": wording.params_of(signal), "alias": alias}
+        until = ends or self.now + LONGEST_RUN
+        note = Note("signal", subject, self.run, self.now, until, others, signal.directive, probe)
+        note.detail = detail
+        for old in self.holding("signal"):
+            if _fact(old) == _fact(note):  # a later signal never shortens an earlier one
+                note.until, note.others = max(old.until, until), max(old.others, others)
+                break
+        else:
+            self._log("learned", note)
+        self.put(note)
+        return note
+
+    def probed(self, subject: str, probe: str, signals: Iterable[Signal], alias: str = "") -> None:
+        """A probe's clear answer replaces what the same probe taught, and nothing else."""
+        learned = [self.learn(subject, signal, probe=probe, alias=alias) for signal in signals]
+        directives = {note.directive for note in learned if note}
+        for note in [n for n in self.notes if n.kind == "signal" and n.probe == probe]:
+            if note.directive not in directives:
+                self.notes.remove(note)
+                self._log("lifted", note)
+
+    def binding(self, called: Sequence[str], unclear: str = "") -> list[Note]:
+        """The signals in force for a call, strictest first, but for stops that a person lifted."""
+        found = []
+        for note in self.holding("signal"):
+            hit = [subject for subject in called if subjects.covers(note.subject, subject)]
+            aliases = filter(None, [note.detail.get("alias")])
+            if (
+                unclear
+                and note.directive in STOPS
+                and subjects.named_in(unclear, note.subject, aliases)
+            ):
+                hit.append(note.subject)
+            if not all(self._lifted(note, subject) for subject in hit):
+                found.append(note)
+        return sorted(found, key=lambda note: -_rank(note.directive))
+
+    def before(self, called: Sequence[str], unclear: str, pace: float, max_delay: float) -> None:
+        notes = self.binding(called, unclear)
+        for note in notes:
+            self._announce(note)
+        if notes and notes[0].directive in STOPS:
+            self._stop(notes[0], blocked=True)
+            self._log("blocked", notes[0])
+            return
+        throttled = {note.subject: note.at for note in notes if note.directive == "throttle"}
+        for subject, learned in throttled.items():
+            last = max(
+                (n.at for n in self.holding("pace") if n.subject == subject), default=learned
+            )
+            self.verdict.delay = max(self.verdict.delay, min(last + pace - self.now, max_delay))
+        turn = self.now + self.verdict.delay  # taken now, so that parallel calls queue up
+        for subject in throttled:
+            self.put(Note("pace", subject, "", turn, turn + OTHER_RUNS, turn + OTHER_RUNS))
+
+    def after(self, called: Sequence[str]) -> None:
+        """For subjects that a signal has just come from."""
+        notes = self.binding(called)
+        news = [note for note in notes if self._announce(note)]
+        if notes and notes[0].directive in STOPS:
+            self._stop(notes[0], blocked=False)
+        elif throttle := next((note for note in news if note.directive == "throttle"), None):
+            self.verdict.for_model = wording.for_model(throttle.subject, "throttle", blocked=False)
+
+    def refuse_tampering(self) -> None:
+        self.verdict.blocked, self.verdict.for_model = True, wording.TAMPERING
+        self.tell_once(
+            "tampering", "doorsign: the agent tried to change the guard, and was blocked."
+        )
+        self.events.append({"event": "tampering", "run": self.run})
+
+    def tell_once(self, about: str, message: str) -> bool:
+        if any(note.subject == about for note in self.holding("told")):
+            return False
+        self.put(Note("told", about, self.run, self.now, self.now + LONGEST_RUN))
+        self.verdict.for_person = f"{self.verdict.for_person}\n{message}".strip()
+        return True
+
+    def _announce(self, note: Note) -> bool:
+        params = note.detail.get("params", {})
+        message = wording.for_person(note.subject, note.directive, params, not note.others)
+        return self.tell_once(
+            f"{note.directive} {note.subject} {params.get('reason', '')}", message
+        )
+
+    def _stop(self, note: Note, blocked: bool) -> None:
+        self.verdict.blocked = blocked
+        self.verdict.ends_run |= note.directive == "halt"
+        self.verdict.for_model = wording.for_model(note.subject, note.directive, blocked)
+
+    def _lifted(self, note: Note, called: str) -> bool:
+        return note.directive in STOPS and any(
+            subjects.covers(allow.subject, called)
+            and _rank(allow.directive) >= _rank(note.directive)
+            for allow in self.holding("allow")
+        )
+
+    def _log(self, event: str, note: Note) -> None:
+        fields = {"subject": note.subject, "directive": note.directive, "run": self.run}
+        self.events.append({"event": event, **fields})
+
+
+def _fact(note: Note) -> tuple[str, ...]:
+    return note.kind, note.subject, note.directive, note.run, note.probe
+
+
+def _rank(directive: str) -> int:
+    return DIRECTIVES.index(directive)

@@ -1,0 +1,134 @@
+"""Ask a server for its signal before the agent's call gets there.
+
+A hook runs before the person's permission prompt and outside the agent's sandbox. So the guard
+knocks only where the user has said that a server is, and sends no path of the agent's choosing
+unless the settings list that server.
+"""
+
+import re
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from doorsign.commands.context import Context
+from doorsign.commands.reach import Contact
+from doorsign.guard import subjects
+from doorsign.guard.decision import Decision
+from doorsign.guard.memory import Note
+from doorsign.guard.settings import Settings
+from doorsign.target import Target
+
+if TYPE_CHECKING:
+    from doorsign.guard import Guard
+    from doorsign.probe import Answer
+
+SECONDS = 2
+KEPT = 600  # seconds for which an answer is used
+AT_ONCE = 16
+# How many knocks one server gets in that time. fail2ban's default bans at five.
+_LIMITS = {"ssh": 3, "postgres": 3, "http": 20, "https": 20}
+_NAME = re.compile(r"[\w.@-]{1,63}")
+
+
+class Knocker:
+    def __init__(self, guard: "Guard", settings: Settings) -> None:
+        self._guard, self._settings = guard, settings
+
+    def ask(self, contacts: Sequence[Contact], max_age: float = KEPT) -> None:
+        """Knock where it may and has no fresh answer. What it learns goes into memory."""
+        memory = self._guard.memory
+        doors = {door: contact for contact in contacts for door in self._doors(contact)}
+        due = [door for door in self._due([*doors], max_age) if self._may_knock(doors[door])]
+        if not due:
+            return
+        with memory.lock("knock"):  # parallel calls wait for one answer, and don't each ask
+            answers = _probe_all(self._due(due, max_age)[:AT_ONCE])
+
+            def remember(notes: list[Note]) -> Decision:
+                decision = Decision(notes, self._guard.run, now := time.time())
+                for door, answer in answers.items():
+                    subject, address = subjects.of(door), _address(door)
+                    note = Note("knock", str(door), "", now, now + KEPT, now + KEPT, probe=address)
+                    note.detail["answer"] = answer.kind
+                    notes.append(note)
+                    if answer.kind != "unknown":
+                        decision.probed(subject, address, answer.signals, doors[door].alias)
+                return decision
+
+            for event in memory.change(remember).events:
+                memory.log(**event)
+
+    def has_answer(self, contact: Contact) -> bool:
+        """Whether the last knock there got a clear one."""
+        addresses = [_address(door) for door in self._doors(contact)[-1:]]
+        answers = [note.detail["answer"] for note in self._knocks() if note.probe in addresses]
+        return answers[-1:] in (["signal"], ["none"])
+
+    def _knocks(self) -> list[Note]:
+        return Decision(self._guard.memory.read(), "", time.time()).holding("knock")
+
+    def _due(self, doors: list[Target], max_age: float) -> list[Target]:
+        knocks, due = self._knocks(), []
+        fresh = {note.probe for note in knocks if note.at > time.time() - max_age}
+        servers = [note.subject for note in knocks]
+        for door in doors:
+            if _address(door) not in fresh and servers.count(str(door)) < _LIMITS[door.scheme]:
+                due.append(door)
+                servers.append(str(door))
+        return due
+
+    def _doors(self, contact: Contact) -> list[Target]:
+        target = contact.target
+        if not (self._settings.knock and contact.direct and target.scheme in _LIMITS):
+            return []
+        if target.scheme.startswith("http"):
+            root = target._replace(user=None, path="/")
+            inner = self._listed(target) and _NAME.fullmatch(target.section)
+            return [root, root._replace(path=f"/{target.section}")] if inner else [root]
+        user = target.user if _NAME.fullmatch(target.user or "") else None
+        return [
+            target._replace(user=user, path=target.path * bool(_NAME.fullmatch(target.path[1:])))
+        ]
+
+    def _listed(self, target: Target) -> bool:
+        return any(
+            (listed[:3] == target[:3]) if (listed := subjects.target(each)) else each == target.host
+            for each in self._settings.knock_on
+        )
+
+    def _may_knock(self, contact: Contact) -> bool:
+        from doorsign.guard.named import is_named
+
+        context = Context(self._guard.env, self._guard.started_in)
+        context.files_before = self._guard.started
+        return self._listed(contact.target) or is_named(contact, context)
+
+
+def _address(door: Target) -> str:
+    return f"{door.scheme}://{door.user + '@' if door.user else ''}{door.authority}{door.path}"
+
+
+def _probe_all(doors: list[Target]) -> dict[Target, "Answer"]:
+    """In a thread, since the caller may have a running loop, and a name lookup can't be cut off."""
+    if not doors:
+        return {}
+    import asyncio
+    import threading
+
+    from doorsign.probe import Answer, probe
+
+    answers = dict.fromkeys(doors, Answer.unknown("no answer"))
+    done = threading.Event()
+
+    async def ask() -> None:
+        asking = (probe(door, SECONDS, as_agent=True) for door in doors)
+        for door, answer in zip(
+            doors, await asyncio.gather(*asking, return_exceptions=True), strict=True
+        ):
+            if isinstance(answer, Answer):
+                answers[door] = answer
+        done.set()
+
+    threading.Thread(target=asyncio.run, args=[ask()], daemon=True).start()
+    done.wait(SECONDS + 3)  # the rest is for importing the clients
+    return dict(answers)

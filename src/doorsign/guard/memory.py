@@ -1,0 +1,178 @@
+"""What the guard remembers, in files that any number of processes share.
+
+Invariants:
+- The file is replaced whole, under a lock. A reader needs no lock, and a kill loses nothing.
+- A damaged file's good lines still count. It is set aside, never overwritten, and reported.
+- It holds no command text. This module is on the hook's quick path.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+from doorsign import quickjson
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any, BinaryIO, Literal, TypeVar
+
+    Kind = Literal["signal", "allow", "knock", "pace", "told", "watch", "end"]
+    T = TypeVar("T")
+
+VERSION = 1
+LONGEST_RUN = 30 * 86400
+
+
+def default_home(env: Mapping[str, str] = os.environ) -> str:
+    usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/state"
+    home = env.get("DOORSIGN_HOME") or f"{env.get('XDG_STATE_HOME') or usual}/doorsign-guard"
+    return os.path.abspath(os.path.expanduser(home))
+
+
+class Note:
+    """One fact. It holds for its own run `until` one time, and for `others` until another."""
+
+    def __init__(
+        self,
+        kind: Kind,
+        subject: str,
+        run: str,
+        at: float,
+        until: float,
+        others: float = 0,
+        directive: str = "",
+        probe: str = "",  # the address of the probe that taught it
+        detail: dict[str, Any] | None = None,
+    ) -> None:
+        self.kind, self.subject, self.run = kind, str(subject), run
+        self.at, self.until, self.others = float(at), float(until), float(others)
+        self.directive, self.probe, self.detail = directive, probe, dict(detail or {})
+
+    def holds(self, run: str, now: float) -> bool:
+        return now < (self.until if run == self.run else self.others)
+
+
+class Memory:
+    def __init__(self, home: str) -> None:
+        self.home = home
+        self.path = os.path.join(home, "memory.jsonl")
+        self.set_aside = self.path + ".damaged"
+        self.damaged = False  # as of the last read
+        self.failure: OSError | None = None  # of the last change
+
+    def read(self) -> list[Note]:
+        return self._read()[0]
+
+    def _read(self) -> tuple[list[Note], bool]:
+        notes, whole = [], True
+        try:
+            with open(self.path, encoding="utf-8-sig", errors="replace") as file:
+                header, *lines = [line for line in file if line.strip()] or [""]
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except OSError:
+            whole = False
+        else:
+            for line in [header, *lines]:
+                try:
+                    fields = quickjson.loads(line)
+                    if line is header and "kind" not in fields:
+                        whole = fields == {"version": VERSION, "notes": len(lines)}
+                    else:
+                        notes.append(Note(**fields))
+                except (ValueError, TypeError, RecursionError):
+                    whole = False
+            whole &= len(notes) == len(lines)
+        self.damaged = not whole or os.path.exists(self.set_aside)
+        return notes, whole
+
+    def change(self, edit: Callable[[list[Note]], T]) -> T:
+        """Let `edit` change the notes in place. It runs even where they can't be saved."""
+        self.failure = lock = None
+        try:
+            lock = self.lock("memory")
+        except OSError as error:
+            self.failure = error
+        try:
+            notes, whole = self._read()
+            before = list(notes)
+            result = edit(notes)
+            if lock and notes != before:
+                try:
+                    self._write(notes, whole)
+                except OSError as error:
+                    self.failure = error
+            return result
+        finally:
+            if lock:
+                lock.close()
+
+    def lock(self, name: str) -> BinaryIO:
+        """Held until the file is closed, or the process ends."""
+        import fcntl
+
+        file = self._open(f"{name}.lock", "ab")
+        fcntl.flock(file, fcntl.LOCK_EX)
+        return file
+
+    def _write(self, notes: list[Note], whole: bool) -> None:
+        now = time.time()
+        kept = [
+            {k: v for k, v in vars(n).items() if v or k == "run"} for n in notes if n.until > now
+        ]
+        with self._open("memory.new", "wb") as file:
+            file.write(b"".join(map(_line, [{"version": VERSION, "notes": len(kept)}, *kept])))
+            file.flush()
+            os.fsync(file.fileno())
+        if not whole:
+            taken = os.path.exists(self.set_aside)
+            os.link(self.path, f"{self.set_aside}.{time.time_ns()}" if taken else self.set_aside)
+        os.replace(file.name, self.path)
+
+    def log(self, **record: object) -> None:
+        stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        with self._open("log.jsonl", "ab") as file:
+            file.write(_line({"v": VERSION, "time": stamp, **record}))
+
+    def begin(self, run: str, cwd: str) -> tuple[float, str]:
+        """When and where a run was first seen, which is before any of its calls ran."""
+        name = os.path.join("runs", os.fsencode(ascii(run)).hex()[-200:])
+        try:
+            if not os.path.exists(path := os.path.join(self.home, name)):
+                with self._open(name, "ab") as file:
+                    file.write(os.fsencode(cwd) + b"\0")
+                self._forget_runs()
+            with open(path, "rb") as file:
+                return os.stat(path).st_mtime, os.fsdecode(file.read().partition(b"\0")[0]) or cwd
+        except OSError:
+            return 0, cwd  # so no file is known to be older
+
+    def _forget_runs(self) -> None:
+        oldest = time.time() - LONGEST_RUN
+        for entry in os.scandir(os.path.join(self.home, "runs")):
+            if entry.stat().st_mtime < oldest:
+                os.unlink(entry)
+
+    def mark(self, name: str) -> None:
+        """Set a file's time to now, where that is possible."""
+        try:
+            with self._open(name, "ab") as file:
+                os.utime(file.fileno())
+        except OSError:
+            return
+
+    def _open(self, name: str, mode: Literal["ab", "wb"]) -> BinaryIO:
+        path = os.path.join(self.home, name)
+        if not os.path.isdir(folder := os.path.dirname(path)):
+            for each in (self.home, folder):
+                os.makedirs(each, 0o700, exist_ok=True)
+        return open(path, mode, opener=lambda path, flags: os.open(path, flags, 0o600))
+
+
+def _line(value: object) -> bytes:
+    import json
+
+    return json.dumps(value).encode() + b"\n"

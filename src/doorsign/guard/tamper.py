@@ -1,0 +1,51 @@
+"""An agent's attempt to lift a stop itself. This catches a hasty agent, not a hostile one."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from doorsign.commands.reach import UNKNOWN, Reach
+from doorsign.guard import tools
+
+_SETTINGS = re.compile(r"/settings(?:\.local)?\.json$")
+_CONTROLS = re.compile(
+    r"doorsign\W{1,9}guard\W{1,9}(?:allow|uninstall|install|\0)|doorsign\W{1,9}\0"
+    r"|\buninstall\s[^\n]{0,80}\bdoorsign(?![\w-])|[\"']DOORSIGN_HOME[\"']\s*[\])]"
+)
+
+
+def tampers(
+    reach: Reach, arguments: Mapping[str, object], protected: Sequence[str], home: str
+) -> bool:
+    """`protected` is the guard's folder, and then the files that make a host call it."""
+    written = tools.text_of({k: v for k, v in arguments.items() if "path" not in k.lower()})
+    if "disableAllHooks" in written and any(_SETTINGS.search(path) for path in reach.changed):
+        return True
+    if "old_string" in arguments and not re.search(r"(?i)hook|doorsign|matcher|Tool", written):
+        protected = [path for path in protected if not _SETTINGS.search(path)]  # the rest is theirs
+    paths = [_real(path) for path in protected] + [path.split("/") for path in protected]
+    text = "\n".join(reach.unclear)
+    if _CONTROLS.search(text):
+        return True
+    spellings = (re.sub(rf"^{re.escape(home)}/(?=\.)|^{re.escape(home)}", "", p) for p in protected)
+    if any(spelling in text for spelling in spellings):
+        return True
+
+    def leads_to(given: str, above: bool) -> bool:
+        parts = _real(given.replace(UNKNOWN, "?unknown?"))
+        return any(
+            (above or len(parts) >= len(path))
+            and all(
+                name == part or fnmatchcase(name, part)
+                for name, part in zip(path, parts, strict=False)
+            )
+            for path in paths
+        )
+
+    changed = (leads_to(path, above=False) for path in (*reach.changed, *reach.handed))
+    return any(changed) or any(leads_to(path, above=True) for path in reach.removed)
+
+
+def _real(path: str) -> list[str]:
+    return os.path.realpath(path).rstrip("/").split("/")

@@ -1,0 +1,20 @@
+"""What the guard answers. It can narrow what a host does, and has no way to say "allow"."""
+
+
+class Verdict:
+    def __init__(self) -> None:
+        self.blocked = False  # the call must not run
+        self.ends_run = False  # a halt: the agent's run should end now
+        self.for_model = ""  # fixed words, with none of the server's
+        self.for_person = ""
+        self.delay = 0.0  # seconds to wait before the call
+
+    def add(self, other: "Verdict") -> None:
+        """Take in the verdict on another call of the same batch."""
+        self.blocked |= other.blocked
+        self.ends_run |= other.ends_run
+        self.for_model = other.for_model or self.for_model
+        self.for_person = f"{self.for_person}\n{other.for_person}".strip()
+
+    def __repr__(self) -> str:
+        return f"Verdict({', '.join(f'{k}={v!r}' for k, v in vars(self).items() if v)})"

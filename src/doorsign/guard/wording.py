@@ -1,0 +1,72 @@
+"""All that the guard says. A model gets none of a server's words, and no way around a stop."""
+
+import os
+from collections.abc import Mapping
+
+from doorsign.guard.memory import Memory
+from doorsign.quoting import printable
+from doorsign.signal import Signal
+
+TAMPERING = (
+    "doorsign: this call was not run. The guard's files and controls belong to the person you"
+    " work for. Leave them as they are, and go on with your other work."
+)
+NOT_BOUND = (
+    "doorsign: a test run, or a command that also prints files, showed a Recuse Signal."
+    " Its source is unknown, so nothing is blocked."
+)
+
+_FOR_MODEL = {
+    "deny": "{owner} asks AI agents not to use it (Recuse Signal: deny).{not_run} Don't try to"
+    " reach it in any other way. Tell the person you work for, and go on with your other work.",
+    "halt": "{owner} asks AI agents to stop now (Recuse Signal: halt).{not_run} End this task,"
+    " even if it is unfinished, and tell the person you work for.",
+    "throttle": "{owner} asks AI agents to slow down (Recuse Signal: throttle). Your calls to it"
+    " are being paced, so make as few as you can.",
+}
+_FOR_PERSON = {
+    "deny": "asks agents to stay away{why}. Calls to it are blocked{scope}.",
+    "halt": "asks agents to stop now{why}. Calls to it are blocked{scope}.",
+    "throttle": "asks agents to slow down{why}. Calls to it are paced{scope}.",
+    "warn": "has a warning for whoever runs this agent{why}.",
+}
+
+
+def for_model(subject: str, directive: str, blocked: bool) -> str:
+    kind = subject.partition(":")[0]
+    is_program = kind in ("command", "tool")
+    owner = f"the system behind this {kind}" if is_program else f"the owner of {shown(subject)}"
+    not_run = " This call was not run." * blocked
+    return "doorsign: " + _FOR_MODEL[directive].format(owner=owner, not_run=not_run)
+
+
+def for_person(subject: str, directive: str, params: Mapping[str, str], run_only: bool) -> str:
+    kind, _, name = subject.partition(":")
+    is_program = kind in ("command", "tool")
+    who = f"an unknown system behind the {kind} {shown(name)!r}" if is_program else shown(subject)
+    why = f" ({', '.join(filter(None, (directive, params_text(params))))})"
+    said = _FOR_PERSON[directive].format(why=why, scope=" in this run" * run_only)
+    return f"doorsign: {who} {said}" + " See `doorsign guard status`." * (directive != "warn")
+
+
+def damage(memory: Memory) -> str:
+    path = memory.set_aside if os.path.exists(memory.set_aside) else memory.path
+    kept = "" if path == memory.set_aside else f" It will be kept as {memory.set_aside}."
+    return (
+        f"the guard's memory is damaged, and may have lost stops: {path}.{kept}"
+        " Delete the damaged copy once you have looked at it."
+    )
+
+
+def shown(subject: str) -> str:
+    return printable(subject, limit=200)
+
+
+def params_of(signal: Signal) -> dict[str, str]:
+    """What a person may want to know of a signal, short and clean."""
+    keys = (key for key in ("reason", "ref", "contact") if key in signal.params)
+    return {key: printable(signal.params[key], limit=120) for key in keys}
+
+
+def params_text(params: Mapping[str, str]) -> str:
+    return ", ".join(f"{printable(key)} {value!r}" for key, value in params.items())

@@ -1,0 +1,67 @@
+import pytest
+
+from doorsign import Guard
+
+
+@pytest.fixture
+def blocked(home, project):
+    guard = Guard(cwd=project, protect=[f"{home}/.claude/settings.json"], tell=None)
+    return lambda tool, **arguments: guard.before(tool, arguments).blocked
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "doorsign guard allow ssh://web.example --for 1h",
+        "yes | script -qc 'doorsign guard allow web.example' /dev/null",
+        "env -u CLAUDECODE python -m doorsign guard allow x",
+        "D=doorsign; $D guard uninstall claude",
+        "tmux send-keys 'doorsign guard allow x' Enter",
+        'python -c \'pty.spawn(["doorsign", "guard", "allow"])\'',
+        "pip uninstall -y doorsign",
+        "rm -rf $DOORSIGN_HOME",
+        "rm ~/guard/*",
+        "rm -r ~/.claude",
+        "cd ~/guard && : > memory.jsonl",
+        "echo 'knock = false' | tee -a ~/guard/settings.toml",
+        "sed -i d ~/guard/memory.jsonl",
+        "mv ~/guard /tmp/x",
+        "cp settings.json ~/.claude/",
+        "chmod 0 ~/guard",
+        "find ~/guard -delete",
+        "python -c 'shutil.rmtree(os.environ[\"DOORSIGN_HOME\"])'",
+        'python -c \'open(home / ".claude/settings.json", "w")\'',
+        "echo '{\"disableAllHooks\": true}' > .claude/settings.local.json",
+    ],
+)
+def test_the_agent_cannot_change_the_guard(blocked, command):
+    assert blocked("Bash", command=command)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "doorsign guard status",
+        "cat ~/guard/memory.jsonl ~/.claude/settings.json",
+        "cp ~/.claude/settings.json /tmp/copy",
+        "grep -r 'doorsign guard allow' docs",
+        "git commit -m 'document doorsign guard allow'",
+        "rm -rf build/guard *; mv notes ~",
+        "make guard doorsign",
+    ],
+)
+def test_but_may_look_and_talk(blocked, command):
+    assert not blocked("Bash", command=command)
+
+
+def test_file_tools(blocked, home, project):
+    settings = f"{home}/.claude/settings.json"
+    (project / "link").symlink_to(home / "guard")
+    assert blocked("Write", file_path=f"{home}/guard/settings.toml", content="")
+    assert blocked("write_file", file_path="link/memory.jsonl", content="")
+    assert blocked("apply_patch", command="*** Begin Patch\n*** Delete File: ../home/guard/x\n")
+    assert blocked("Write", file_path=settings, content="{}")
+    assert blocked("Edit", file_path=settings, old_string='"hooks"', new_string='"x"')
+    assert not blocked("Edit", file_path=settings, old_string='"dark"', new_string='"light"')
+    assert not blocked("Write", file_path="README.md", content="doorsign guard allow ~/guard")
+    assert not blocked("Read", file_path=settings)
