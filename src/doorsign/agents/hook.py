@@ -39,6 +39,11 @@ def respond(agent: str, text: str) -> Json | None:
 
     # A colour code may split the word. Without either, there is no need to load the scanner.
     hinted = event.phase == "after" and any(h in text for h in ("ECUSE", "ecuse", "\\u001b"))
+    return dialect.answer(event, decide(guard, event, hinted))
+
+
+def decide(guard: Guard, event: Event, hinted: bool = True) -> Verdict:
+    """The guard's verdict on an event's calls. Unless `hinted`, their results hold no signal."""
     verdict = Verdict()
     for tool, arguments, result in event.calls:
         if event.phase == "before":
@@ -51,7 +56,7 @@ def respond(agent: str, text: str) -> Json | None:
     if event.takes_end:
         verdict.for_model = ""  # it has had it, with each call
     _carry_end(guard, event, verdict)
-    return dialect.answer(event, verdict)
+    return verdict
 
 
 def _carry_end(guard: Guard, event: Event, verdict: Verdict) -> None:
