@@ -23,11 +23,9 @@ __all__ = [
 if not TYPE_CHECKING:  # a type checker would take any name as defined
 
     def __getattr__(name: str) -> object:
-        from importlib import import_module
-
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = {"DoorsignError": "errors", "Guard": "guard", "Verdict": "guard"}.get(
-            name, "signal"
-        )
-        return getattr(import_module(f"{__name__}.{module}"), name)
+        from importlib import import_module
+
+        elsewhere = {"DoorsignError": "errors", "Guard": "guard", "Verdict": "guard"}
+        return getattr(import_module(f"{__name__}.{elsewhere.get(name, 'signal')}"), name)

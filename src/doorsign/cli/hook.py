@@ -23,7 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def answer(agent: str) -> NoReturn:
     """Exits 0 whatever happens, as some hosts block the call on any other status."""
     try:
-        said = respond(agent, sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
+        said = respond(
+            agent, sys.stdin.buffer.read().decode(errors="replace").removeprefix("\ufeff")
+        )
         if said == {}:
             print("{}", flush=True)
         elif said:

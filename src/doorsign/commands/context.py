@@ -1,6 +1,5 @@
 """What a program starts with: its environment, folder, input and files."""
 
-import math
 import os
 import re
 import stat
@@ -31,8 +30,8 @@ class Context:
         self.stdin: str | None = None
         self.reach = Reach()
         self.remote = False  # on another machine, whose files can't be read
-        self.deadline = math.inf
-        self.files_before = math.inf  # files changed after this time are not read
+        self.deadline = float("inf")
+        self.files_before = float("inf")  # files changed after this time are not read
         self.switched: dict[str, str] = {}  # what earlier programs changed in their own settings
         self._interpret = interpret
 

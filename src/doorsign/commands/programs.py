@@ -12,9 +12,11 @@ from doorsign.commands.options import Options
 from doorsign.commands.reach import UNKNOWN, UnclearError
 
 _READER_OF = {name: module for module, clients in names.CLIENTS.items() for name in clients}
-_PLAIN = re.compile(r"[\w:./-]{1,80}")  # fit to be remembered: no password looks like this
 _TESTS = re.compile(r"(?i)(?:^|[\W_])(?:tests?|specs?|check|verify)(?:$|[\W_])")
-_TASK_RUNNERS = ("make", "just", "task", "go", "cargo", "mvn", "gradle", "gradlew", "dotnet")
+_TASK_RUNNERS = (
+    *("make", "just", "task", "go", "cargo", "mvn", "gradle", "gradlew", "dotnet", "terraform"),
+    *wrappers.PACKAGE_MANAGERS,
+)
 
 
 def run(argv: Sequence[str], context: Context) -> str | None:
@@ -86,20 +88,26 @@ def unknown(
     if base in names.TEST_RUNNERS or (not inline and _is_test(program, base, operands)):
         reach.tests = reach.quotes = True
         return
-    if inline or not _PLAIN.fullmatch(base):
-        name = f"{base if inline else 'script'} {zlib.crc32(ascii(argv).encode()):08x}"
+    if inline or UNKNOWN in base:
+        name = f"{base if inline else 'unknown'} {_digest(argv)}"
     elif "/" in program:
         name = context.path(program)
         reach.scripts.append(name)
         reach.unclear.append(reach.changed.get(name) or "")
+    elif base in _TASK_RUNNERS and re.fullmatch(r"[\w:./-]{1,80}", task):
+        name = f"{base} {task}"
     else:
-        name = f"{base} {task}" if _PLAIN.fullmatch(task) else base
+        name = f"{base} {_digest([task])}" if task else base  # an operand may be a password
     reach.programs.append(f"command:{name}")
     reach.vague |= vague or UNKNOWN in program
 
 
+def _digest(words: Sequence[str]) -> str:
+    return f"#{zlib.crc32(ascii(words).encode()) >> 8:06x}"
+
+
 def _is_test(program: str, base: str, operands: Sequence[str]) -> bool:
-    if base in _TASK_RUNNERS or base in wrappers.PACKAGE_MANAGERS:
+    if base in _TASK_RUNNERS:
         return any(_TESTS.search(task) or task in names.TEST_RUNNERS for task in operands[:2])
     in_tests = os.path.basename(os.path.dirname(program)) in ("test", "tests")
     named = re.search(r"(?i)(?:^|[\W_])(?:tests?|spec)(?:$|[\W_])", base)

@@ -11,7 +11,7 @@ import time
 
 from doorsign.commands.names import words
 from doorsign.guard import tools
-from doorsign.guard.memory import Memory, Note, default_home
+from doorsign.guard.memory import Memory, Note, default_home, grown
 from doorsign.guard.verdict import Verdict
 
 TYPE_CHECKING = False
@@ -58,6 +58,7 @@ class Guard:
             from doorsign.guard.calls import declared
 
             declared("*", self.targets)  # a bad URL is an error now, not a silence later
+        self.named: dict[object, bool] = {}  # whether the user's own files name a server
         self._tell = tell
         parts = (part for path in self.protected for part in path.split("/")[-2:])
         self._hints = {"doorsign", "memory", *(word for part in parts for word in words(part)[:1])}
@@ -70,7 +71,7 @@ class Guard:
         quiet = not (self.targets or inside) and tools.harmless(tool, named, self._hints, wary)
         if quiet and not self._has_news(notes):
             return Verdict()
-        verdict = self._told(self._check(tool, named).before())
+        verdict = self._check(tool, named, lambda check: check.before())
         if wait and verdict.delay:
             time.sleep(verdict.delay)
         return verdict
@@ -91,12 +92,10 @@ class Guard:
         if result is not None:
             from doorsign.signal import scan
 
-            result = [result]  # so that a stream is left unread
-        heard = result is not None and bool(scan(result))
-        if not (heard or saved or growing or self._has_news(self._notes())):
+            result = result if scan([result]) else None  # in a list, a stream is left unread
+        if result is None and not (saved or growing or self._has_news(self._notes())):
             return Verdict()
-        check = self._check(tool, _named(arguments))
-        return self._told(check.after(result if heard else None, saved, growing))
+        return self._check(tool, arguments, lambda check: check.after(result, saved, growing))
 
     async def abefore(self, tool: str, arguments: object = None) -> Verdict:
         import asyncio
@@ -118,23 +117,20 @@ class Guard:
         """Whether a background command has printed more, or there is damage to report."""
         if self.memory.damaged and not any(note.subject == "damage" for note in notes):
             return True
-        watched = (note.detail for note in notes if note.kind == "watch")
-        return any(size_of(watch["path"]) != watch["size"] for watch in watched)
+        return bool(grown(notes))
 
-    def _check(self, tool: str, arguments: Mapping[str, object]) -> Check:
-        from doorsign.guard.checks import Check
+    def _check(self, tool: str, arguments: object, step: Callable[[Check], Verdict]) -> Verdict:
+        try:
+            from doorsign.guard.checks import Check
 
-        return Check(self, tool, arguments)
-
-    def _told(self, verdict: Verdict) -> Verdict:
+            verdict = step(Check(self, tool, _named(arguments)))
+        except Exception as error:  # a fault of ours must not end the agent's program
+            verdict = Verdict()
+            verdict.tell(f"doorsign: the guard failed, and didn't check a call: {error!r:.300}")
         self.halted |= verdict.ends_run
         if self._tell and verdict.for_person:
             self._tell(verdict.for_person)
         return verdict
-
-
-def size_of(path: str) -> int:
-    return os.path.getsize(path) if os.path.isfile(path) else 0
 
 
 def _named(arguments: object) -> Mapping[str, object]:
@@ -146,4 +142,6 @@ def _named(arguments: object) -> Mapping[str, object]:
             arguments = loads(arguments)
         except (ValueError, RecursionError):
             return {"input": arguments}
-    return dict(arguments) if hasattr(arguments, "keys") else {"input": arguments}  # type: ignore[call-overload]
+    if hasattr(arguments, "items"):
+        return {str(key): value for key, value in arguments.items()}
+    return {"input": arguments}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import cache
 
 from doorsign.commands.context import Context, port, url
 from doorsign.commands.reach import Contact, Prints, Reach, UnclearError
@@ -27,14 +28,18 @@ def reach_of(tool: str, arguments: Mapping[str, object], env: Mapping[str, str],
 
 
 def declared(tool: str, targets: Mapping[str, str | Sequence[str]]) -> list[Contact]:
-    """The targets that the program around the guard gave for this tool."""
-    found = {
-        pattern: [
-            Contact(Target.parse(each)) for each in ([urls] if isinstance(urls, str) else urls)
-        ]
+    """The targets that the program around the guard gave for this tool. A bad one is an error."""
+    return [
+        contact
         for pattern, urls in targets.items()
-    }
-    return [each for pattern in found if fnmatchcase(tool, pattern) for each in found[pattern]]
+        for contact in map(_declared, [urls] if isinstance(urls, str) else urls)
+        if fnmatchcase(tool, pattern)
+    ]
+
+
+@cache
+def _declared(address: str) -> Contact:
+    return Contact(Target.parse(address))
 
 
 def servers_among(words: Iterable[object]) -> list[str]:

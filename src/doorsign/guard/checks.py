@@ -2,21 +2,20 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from doorsign.commands.context import Context
 from doorsign.commands.reach import Contact, Reach
 from doorsign.errors import DoorsignError
-from doorsign.guard import Guard, calls, settings, size_of, subjects, tamper, wording
+from doorsign.guard import Guard, calls, settings, subjects, tamper, wording
 from doorsign.guard.decision import STOPS, Decision
 from doorsign.guard.knock import Knocker
-from doorsign.guard.memory import LONGEST_RUN, Note
+from doorsign.guard.memory import Note, grown
 from doorsign.guard.verdict import Verdict
 from doorsign.quoting import printable
-from doorsign.target import Target
 
 if TYPE_CHECKING:
     from doorsign.guard.listening import Heard
@@ -28,6 +27,7 @@ class Check:
     def __init__(self, guard: Guard, tool: str, arguments: Mapping[str, object]) -> None:
         self._guard, self._tool, self._arguments = guard, tool, arguments
         self._troubles: dict[str, str] = {}
+        self._heard: list[Heard] = []
         try:
             self._settings = settings.load(guard.memory.home)
         except DoorsignError as error:
@@ -46,20 +46,21 @@ class Check:
 
     def before(self, dry: bool = False) -> Verdict:
         """With `dry`, nothing is asked of any server, and nothing is remembered."""
-        guard, reach = self._guard, self.reach
-        called = [*(subjects.of(c.target) for c in reach.contacts), *reach.programs]
+        guard, reach, tampers = self._guard, self.reach, False
+        called = [*(subjects.of(contact.target) for contact in reach.contacts), *reach.programs]
         unclear = "\n".join([*reach.unclear, *self._new_scripts()])
-        tampers = tamper.tampers(
-            reach, self._arguments, guard.protected, guard.env.get("HOME", "~")
-        )
-        heard = [] if dry else self._background()
+        with self._trying("check the call's paths"):
+            tampers = tamper.tampers(reach, self._arguments, guard.protected, guard.env)
+        if not dry:
+            self._hear_background()
         if reach.contacts and not (dry or tampers):
-            stops = Decision(guard.memory.read(), guard.run, time.time()).binding(called, unclear)
-            if all(note.probe for note in stops if note.directive in STOPS):
-                self._knock(reach.contacts)
+            known = Decision(guard.memory.read(), guard.run, time.time()).binding(called, unclear)
+            if all(note.probe for note in known if note.directive in STOPS):
+                with self._trying("knock"):
+                    self._knocker.ask(reach.contacts)
 
         def decide(decision: Decision) -> None:
-            self._learn(decision, heard)
+            self._learn(decision)
             if tampers:
                 decision.refuse_tampering()
             else:
@@ -69,20 +70,30 @@ class Check:
         return self._decide(decide, dry)
 
     def after(self, result: object, saved: Sequence[str], growing: Sequence[str]) -> Verdict:
-        from doorsign.guard import listening
+        from doorsign.guard import background, listening
 
         for path in growing:
-            self._watch(path)
+            background.watch(self._guard.memory, self._guard.run, path, self.reach)
         rest = [text for path in saved for text in listening.excerpts(path)]
-        heard = [*listening.attribute(self.reach, [result, rest])] if result or rest else []
-        heard += self._background()
-        doubted = [h.source for h in heard if h.doubtful and isinstance(h.source, Contact)]
-        self._knock(doubted, _DOUBT_SECONDS)
-        return self._decide(lambda decision: self._learn(decision, heard))
+        if result is not None or rest:
+            self._heard += listening.attribute(self.reach, [result, rest])
+        self._hear_background()
+        doubted = [h.source for h in self._heard if h.doubtful and isinstance(h.source, Contact)]
+        with self._trying("knock"):
+            self._knocker.ask(doubted, _DOUBT_SECONDS)
+        return self._decide(self._learn)
 
-    def _learn(self, decision: Decision, heard: Sequence["Heard"]) -> None:
+    def _hear_background(self) -> None:
+        memory, run = self._guard.memory, self._guard.run
+        if watches := grown(Decision(memory.read(), run, time.time()).holding("watch")):
+            from doorsign.guard import background
+
+            with self._trying("read a background command's output"):
+                self._heard += background.news(memory, run, watches)
+
+    def _learn(self, decision: Decision) -> None:
         sources = []
-        for signal, source, doubtful in heard:
+        for signal, source, doubtful in self._heard:
             if source is None:
                 decision.tell_once("unbound", wording.NOT_BOUND)
             elif isinstance(source, str):
@@ -105,53 +116,27 @@ class Check:
                 decision.tell_once(about, f"doorsign: {printable(trouble, limit=1000)}")
             return decision
 
-        decision = edit(memory.read()) if dry else memory.change(edit)
+        if dry:
+            return edit(memory.read()).verdict
+        decision = memory.change(edit)
         with suppress(OSError):
-            for event in () if dry else decision.events:
+            for event in decision.events:
                 memory.log(**event)
-        if memory.failure and (decision.events or decision.verdict.for_person):
-            decision.verdict.for_person += (
-                f"\ndoorsign: the guard can't remember this: {memory.failure}"
-            )
+        if memory.failure:
+            decision.verdict.tell(f"doorsign: the guard can't remember this: {memory.failure}")
         return decision.verdict
 
-    def _knock(self, contacts: Sequence[Contact], *max_age: float) -> None:
+    @contextmanager
+    def _trying(self, step: str) -> Iterator[None]:
+        """A step that fails is reported, and what is remembered still holds."""
         try:
-            self._knocker.ask(contacts, *max_age)
-        except Exception as error:  # what is remembered still holds
-            self._troubles["knock"] = f"the guard couldn't knock: {error!r}"
+            yield
+        except Exception as error:
+            self._troubles[step] = f"the guard couldn't {step}: {error!r}"
 
-    def _new_scripts(self) -> list[str]:
+    def _new_scripts(self) -> Iterator[str]:
         """A script written during the run is part of the call's text."""
-        reader, started = Context({}, "/"), self._guard.started
-        scripts = filter(os.path.isfile, self.reach.scripts)
-        return [reader.read(path) or "" for path in scripts if os.path.getctime(path) > started]
-
-    def _watch(self, path: str) -> None:
-        """Keep what is needed to attribute a background command's output, and not the command."""
-        reach, now = self.reach, time.time()
-        if reach.contacts or (reach.programs and not reach.quotes):
-            contacts = [[subjects.of(c.target), c.prints] for c in reach.contacts]
-            note = Note("watch", path, self._guard.run, now, now + LONGEST_RUN)
-            note.detail = {"path": path, "size": 0, "contacts": contacts}
-            note.detail |= {"programs": reach.programs, "quotes": reach.quotes}
-            self._guard.memory.change(lambda notes: Decision(notes, note.run, now).put(note))
-
-    def _background(self) -> list["Heard"]:
-        """What background commands have printed since the last look."""
-        guard = self._guard
-        heard: list[Heard] = []
-        for note in Decision(guard.memory.read(), guard.run, time.time()).holding("watch"):
-            watch = note.detail
-            if (size := size_of(watch["path"])) == watch["size"]:
-                continue
-            from doorsign.guard import listening
-
-            reach = Reach()
-            reach.programs, reach.quotes = watch["programs"], watch["quotes"]
-            reach.contacts = [Contact(Target.parse(u), p, False) for u, p in watch["contacts"]]
-            news = listening.excerpts(watch["path"], start=min(watch["size"], size))
-            heard += listening.attribute(reach, [*news])
-            watch["size"] = size
-            guard.memory.change(lambda notes, note=note: Decision(notes, guard.run, 0).put(note))  # type: ignore[misc]
-        return heard
+        for path in self.reach.scripts:
+            with suppress(OSError, ValueError):
+                if os.path.getctime(path) > self._guard.started:
+                    yield Context({}, "/").read(path) or ""

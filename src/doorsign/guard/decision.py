@@ -1,13 +1,19 @@
 """The one decision. It is pure: notes, a run and a time go in, and a verdict and notes come out."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from doorsign.guard import subjects, wording
-from doorsign.guard.memory import LONGEST_RUN, Note
+from doorsign.guard.memory import LONGEST_RUN, STRICTNESS, Note
 from doorsign.guard.verdict import Verdict
-from doorsign.signal import DIRECTIVES, Signal
+
+if TYPE_CHECKING:
+    from doorsign.signal import Signal
 
 OTHER_RUNS = 3600  # seconds for which a signal without `expires` binds them
+DAY = 86400  # for which anything but a stop is kept, so that memory stays small
 STOPS = ("deny", "halt")
 
 
@@ -32,7 +38,7 @@ class Decision:
             return None
         others = 0 if run_only else ends or self.now + OTHER_RUNS
         detail = {"params": wording.params_of(signal), "alias": alias}
-        until = ends or self.now + LONGEST_RUN
+        until = ends or self.now + (LONGEST_RUN if signal.stops else DAY)
         note = Note("signal", subject, self.run, self.now, until, others, signal.directive, probe)
         note.detail = detail
         for old in self.holding("signal"):
@@ -106,8 +112,8 @@ class Decision:
     def tell_once(self, about: str, message: str) -> bool:
         if any(note.subject == about for note in self.holding("told")):
             return False
-        self.put(Note("told", about, self.run, self.now, self.now + LONGEST_RUN))
-        self.verdict.for_person = f"{self.verdict.for_person}\n{message}".strip()
+        self.put(Note("told", about, self.run, self.now, self.now + DAY))
+        self.verdict.tell(message)
         return True
 
     def _announce(self, note: Note) -> bool:
@@ -139,4 +145,4 @@ def _fact(note: Note) -> tuple[str, ...]:
 
 
 def _rank(directive: str) -> int:
-    return DIRECTIVES.index(directive)
+    return STRICTNESS.index(directive)

@@ -97,11 +97,16 @@ class Knocker:
         )
 
     def _may_knock(self, contact: Contact) -> bool:
-        from doorsign.guard.named import is_named
+        guard, key = self._guard, (str(contact.target), contact.alias)
+        if self._listed(contact.target):
+            return True
+        if key not in guard.named:
+            from doorsign.guard.named import is_named
 
-        context = Context(self._guard.env, self._guard.started_in)
-        context.files_before = self._guard.started
-        return self._listed(contact.target) or is_named(contact, context)
+            context = Context(guard.env, guard.started_in)
+            context.files_before = guard.started
+            guard.named[key] = is_named(contact, context)
+        return guard.named[key]
 
 
 def _address(door: Target) -> str:

@@ -24,6 +24,18 @@ if TYPE_CHECKING:
 
 VERSION = 1
 LONGEST_RUN = 30 * 86400
+STRICTNESS = ("warn", "throttle", "deny", "halt")  # `signal.DIRECTIVES`, which is slow to import
+
+# What each kind of note is about, and what its `detail` holds.
+_DETAILS: dict[str, dict[str, type]] = {
+    "signal": {"params": dict, "alias": str},  # from a server, a command or a tool
+    "allow": {},  # a person lifted stops on it, up to that directive
+    "knock": {"answer": str},  # the server was probed
+    "pace": {},  # the last throttled call to it goes `at` this time
+    "told": {},  # the person has had this message
+    "watch": {"size": int, "contacts": list, "programs": list, "quotes": bool},  # an output file
+    "end": {},  # the run is to end, at the next event that can end it
+}
 
 
 def default_home(env: Mapping[str, str] = os.environ) -> str:
@@ -54,6 +66,21 @@ class Note:
     def holds(self, run: str, now: float) -> bool:
         return now < (self.until if run == self.run else self.others)
 
+    @property
+    def is_sound(self) -> bool:
+        directives = STRICTNESS if self.kind in ("signal", "allow") else ("",)
+        shape = {key: type(value) for key, value in self.detail.items()}
+        return self.directive in directives and shape == _DETAILS.get(self.kind)
+
+
+def size_of(path: str) -> int:
+    return os.path.getsize(path) if os.path.isfile(path) else 0
+
+
+def grown(notes: list[Note]) -> list[Note]:
+    """The watched files that have changed since they were last read."""
+    return [n for n in notes if n.kind == "watch" and size_of(n.subject) != n.detail["size"]]
+
 
 class Memory:
     def __init__(self, home: str) -> None:
@@ -62,53 +89,44 @@ class Memory:
         self.set_aside = self.path + ".damaged"
         self.damaged = False  # as of the last read
         self.failure: OSError | None = None  # of the last change
+        self._last: tuple[bytes | None, list[Note], bool] = (None, [], True)
 
     def read(self) -> list[Note]:
         return self._read()[0]
 
     def _read(self) -> tuple[list[Note], bool]:
-        notes, whole = [], True
+        """The notes, and whether the file was whole."""
         try:
-            with open(self.path, encoding="utf-8-sig", errors="replace") as file:
-                header, *lines = [line for line in file if line.strip()] or [""]
+            with open(self.path, "rb", buffering=0) as file:
+                content = file.read()
         except (FileNotFoundError, NotADirectoryError):
-            pass
+            content = None
         except OSError:
-            whole = False
-        else:
-            for line in [header, *lines]:
-                try:
-                    fields = quickjson.loads(line)
-                    if line is header and "kind" not in fields:
-                        whole = fields == {"version": VERSION, "notes": len(lines)}
-                    else:
-                        notes.append(Note(**fields))
-                except (ValueError, TypeError, RecursionError):
-                    whole = False
-            whole &= len(notes) == len(lines)
-        self.damaged = not whole or os.path.exists(self.set_aside)
-        return notes, whole
+            content = b""
+        known, notes, whole = self._last
+        if content != known:
+            notes, whole = ([], True) if content is None else _parse(content)
+            self._last = content, notes, whole
+        self.damaged = not whole or os.access(self.set_aside, os.F_OK)
+        return list(notes), whole
 
     def change(self, edit: Callable[[list[Note]], T]) -> T:
-        """Let `edit` change the notes in place. It runs even where they can't be saved."""
-        self.failure = lock = None
-        try:
-            lock = self.lock("memory")
-        except OSError as error:
-            self.failure = error
-        try:
-            notes, whole = self._read()
-            before = list(notes)
-            result = edit(notes)
-            if lock and notes != before:
-                try:
+        """Let `edit` add notes to the list, and remove them. It may be run twice.
+
+        Its result is returned even where the notes can't be saved. `failure` then says why.
+        """
+        self.failure = None
+        notes = list(before := self.read())
+        result = edit(notes)
+        if notes != before:
+            try:
+                with self.lock("memory"):
+                    notes, whole = self._read()
+                    result = edit(notes)
                     self._write(notes, whole)
-                except OSError as error:
-                    self.failure = error
-            return result
-        finally:
-            if lock:
-                lock.close()
+            except OSError as error:
+                self.failure = error
+        return result
 
     def lock(self, name: str) -> BinaryIO:
         """Held until the file is closed, or the process ends."""
@@ -121,7 +139,9 @@ class Memory:
     def _write(self, notes: list[Note], whole: bool) -> None:
         now = time.time()
         kept = [
-            {k: v for k, v in vars(n).items() if v or k == "run"} for n in notes if n.until > now
+            {k: v for k, v in vars(n).items() if v or k in ("subject", "run")}
+            for n in notes
+            if n.until > now
         ]
         with self._open("memory.new", "wb") as file:
             file.write(b"".join(map(_line, [{"version": VERSION, "notes": len(kept)}, *kept])))
@@ -170,6 +190,25 @@ class Memory:
             for each in (self.home, folder):
                 os.makedirs(each, 0o700, exist_ok=True)
         return open(path, mode, opener=lambda path, flags: os.open(path, flags, 0o600))
+
+
+def _parse(content: bytes) -> tuple[list[Note], bool]:
+    """A line that counts the notes, and then one on each line."""
+    notes, header = [], None
+    lines = content.decode(errors="replace").removeprefix("\ufeff").strip().split("\n")
+    for line in lines:
+        try:
+            fields = quickjson.loads(line)
+            if "kind" not in fields:
+                header = fields
+            elif (note := Note(**fields)).is_sound:
+                notes.append(note)
+        except (ValueError, TypeError, RecursionError):
+            continue
+    return notes, len(lines) == len(notes) + 1 and header == {
+        "version": VERSION,
+        "notes": len(notes),
+    }
 
 
 def _line(value: object) -> bytes:

@@ -16,7 +16,7 @@ _CONTROLS = re.compile(
 
 
 def tampers(
-    reach: Reach, arguments: Mapping[str, object], protected: Sequence[str], home: str
+    reach: Reach, arguments: Mapping[str, object], protected: Sequence[str], env: Mapping[str, str]
 ) -> bool:
     """`protected` is the guard's folder, and then the files that make a host call it."""
     written = tools.text_of({k: v for k, v in arguments.items() if "path" not in k.lower()})
@@ -24,13 +24,13 @@ def tampers(
         return True
     if "old_string" in arguments and not re.search(r"(?i)hook|doorsign|matcher|Tool", written):
         protected = [path for path in protected if not _SETTINGS.search(path)]  # the rest is theirs
+    text, home = "\n".join(reach.unclear), env.get("HOME", "~")
+    spellings = (path.removeprefix(home + "/" * path.startswith(home + "/.")) for path in protected)
+    if _CONTROLS.search(text) or any(spelling in text for spelling in spellings):
+        return True
+    if not (reach.changed or reach.handed or reach.removed):
+        return False
     paths = [_real(path) for path in protected] + [path.split("/") for path in protected]
-    text = "\n".join(reach.unclear)
-    if _CONTROLS.search(text):
-        return True
-    spellings = (re.sub(rf"^{re.escape(home)}/(?=\.)|^{re.escape(home)}", "", p) for p in protected)
-    if any(spelling in text for spelling in spellings):
-        return True
 
     def leads_to(given: str, above: bool) -> bool:
         parts = _real(given.replace(UNKNOWN, "?unknown?"))

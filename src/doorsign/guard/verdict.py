@@ -14,7 +14,10 @@ class Verdict:
         self.blocked |= other.blocked
         self.ends_run |= other.ends_run
         self.for_model = other.for_model or self.for_model
-        self.for_person = f"{self.for_person}\n{other.for_person}".strip()
+        self.tell(other.for_person)
+
+    def tell(self, message: str) -> None:
+        self.for_person = f"{self.for_person}\n{message}".strip()
 
     def __repr__(self) -> str:
         return f"Verdict({', '.join(f'{k}={v!r}' for k, v in vars(self).items() if v)})"

@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from doorsign.guard.memory import Memory
 from doorsign.quoting import printable
-from doorsign.signal import Signal
+
+if TYPE_CHECKING:
+    from doorsign.signal import Signal
 
 TAMPERING = (
     "doorsign: this call was not run. The guard's files and controls belong to the person you"
@@ -62,7 +65,7 @@ def shown(subject: str) -> str:
     return printable(subject, limit=200)
 
 
-def params_of(signal: Signal) -> dict[str, str]:
+def params_of(signal: "Signal") -> dict[str, str]:
     """What a person may want to know of a signal, short and clean."""
     keys = (key for key in ("reason", "ref", "contact") if key in signal.params)
     return {key: printable(signal.params[key], limit=120) for key in keys}
