@@ -38,6 +38,10 @@ class Dialect:
         folder = os.environ.get(self.folder_variable) or os.path.expanduser(self.folder)
         return os.path.abspath(os.path.join(folder, self.hooks_file))
 
+    def settings_paths(self) -> list[str]:
+        """The files that an install changes, and that the agent must not."""
+        return [self.hooks_path()]
+
     def read(self, event: Json) -> Event:
         raise NotImplementedError
 
@@ -63,8 +67,8 @@ def _paths(result: object, *keys: str) -> list[str]:
     return [path for path in found if isinstance(path, str)]
 
 
-class Codex(Dialect):
-    folder_variable, folder, hooks_file = "CODEX_HOME", "~/.codex", "hooks.json"
+class _ClaudeLike(Dialect):
+    """What Claude Code and Codex spell alike."""
 
     def read(self, event: Json) -> Event:
         name = event["hook_event_name"]
@@ -84,7 +88,14 @@ class Codex(Dialect):
         return _said(hookSpecificOutput=specific, systemMessage=verdict.for_person) or None
 
 
-class Claude(Codex):
+class Codex(_ClaudeLike):
+    folder_variable, folder, hooks_file = "CODEX_HOME", "~/.codex", "hooks.json"
+
+    def settings_paths(self) -> list[str]:
+        return [path := self.hooks_path(), os.path.join(os.path.dirname(path), "config.toml")]
+
+
+class Claude(_ClaudeLike):
     folder_variable, folder, hooks_file = "CLAUDE_CONFIG_DIR", "~/.claude", "settings.json"
 
     def read(self, event: Json) -> Event:

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from doorsign.agents.dialects import DIALECTS
-from doorsign.cli import FINE, STOP, common
+from doorsign.cli import FINE, STOP, common, guard_install
 from doorsign.errors import DoorsignError
 from doorsign.guard import Guard, controls, settings, wording
 from doorsign.guard.checks import Check
@@ -23,11 +23,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "The guard's settings and memory are in $DOORSIGN_HOME."
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, run in (("install", install), ("uninstall", uninstall)):
-        command = common.subcommand(commands, name, run)
-        command.add_argument("agent", choices=DIALECTS)
-        command.add_argument("--dry-run", action="store_true", help="only show the changes")
-        common.add_json(command)
+    guard_install.configure(commands)
     common.add_json(common.subcommand(commands, "status", status))
 
     command = common.subcommand(commands, "explain", explain)
@@ -57,16 +53,6 @@ def duration(text: str) -> float:
     if total > LONGEST_RUN:
         raise ValueError("the limit is 30d")
     return total
-
-
-def install(args: argparse.Namespace) -> int:
-    """add the guard's hooks to an agent's settings"""
-    raise NotImplementedError
-
-
-def uninstall(args: argparse.Namespace) -> int:
-    """take them out again"""
-    raise NotImplementedError
 
 
 def status(args: argparse.Namespace) -> int:
@@ -109,11 +95,12 @@ def status(args: argparse.Namespace) -> int:
 
 
 def _hook(agent: str, memory: Memory) -> dict[str, object]:
-    path = Path(DIALECTS[agent].hooks_path())
-    installed = path.is_file() and b"doorsign" in path.read_bytes()
+    """An install clears the marks, so a hook that has one has fired since."""
+    from doorsign.agents.install import is_installed
+
     marks = {phase: Path(memory.home, f"fired/{agent}.{phase}") for phase in ("before", "after")}
     fired = {phase: _stamp(m.stat().st_mtime) if m.exists() else None for phase, m in marks.items()}
-    return {"installed": installed, **fired}
+    return {"installed": is_installed(agent), **fired}
 
 
 def _signal(note: Note) -> dict[str, object]:

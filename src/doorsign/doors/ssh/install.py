@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from doorsign import policy
+from doorsign import files, policy
 from doorsign.audit import AuditLog, default_state_dir
-from doorsign.doors.ssh import banner, files, plan, pythons, service
+from doorsign.doors.ssh import banner, plan, pythons, service
 from doorsign.doors.ssh.installation import DROP_IN, HOME, INCLUDED, PAM_DIR, Installation
 from doorsign.doors.ssh.sshd import Sshd
 from doorsign.errors import DoorsignError
@@ -24,21 +24,14 @@ Settings = dict[str, list[str]]
 
 
 @dataclass
-class Change:
-    path: str
-    action: str
-    diff: str
-
-
-@dataclass
 class Report:
-    changes: list[Change]
+    changes: list[files.Change]
     notes: list[str] = field(default_factory=list)
     reloaded: bool = False
 
     @classmethod
     def of(cls, todo: files.Plan) -> "Report":
-        return cls([Change(str(i[0]), files.action(*i), files.diff(*i)) for i in todo.items()])
+        return cls([files.Change.of(*item) for item in todo.items()])
 
 
 def install(

@@ -4,8 +4,7 @@ import os
 import shlex
 from pathlib import Path
 
-from doorsign.doors.ssh import files, hook, service
-from doorsign.doors.ssh.files import File, Plan
+from doorsign.doors.ssh import block, hook, service
 from doorsign.doors.ssh.installation import (
     DROP_IN,
     HOME,
@@ -18,6 +17,7 @@ from doorsign.doors.ssh.installation import (
     SSHRC,
     Installation,
 )
+from doorsign.files import File, Plan
 
 _GENERATED = "# Written by `doorsign ssh install`, which overwrites any edit.\n"
 
@@ -55,15 +55,15 @@ def with_door(
         PAM_HOOK: File(os.fsencode(_GENERATED + login)),
         **{Path(banner.file): File(banner.content(), 0o600) for banner in installation.banners},
         DROP_IN if drop_in else INCLUDED: File(os.fsencode(_GENERATED + blocks)),
-        SSHRC: files.with_block(SSHRC, sshrc),
+        SSHRC: block.with_block(SSHRC, sshrc),
     }
     if not drop_in:
         config = Path(installation.sshd_config)
-        plan[config] = files.with_block(config, f"Include {INCLUDED}\n")
+        plan[config] = block.with_block(config, f"Include {INCLUDED}\n")
     if installation.pam_file:
         # First in the stack, the recorder inherits none of the user's limits, cgroup or variables.
         pam_file = Path(installation.pam_file)
-        plan[pam_file] = files.with_block(pam_file, _PAM)
+        plan[pam_file] = block.with_block(pam_file, _PAM)
     leftovers = without_door(Path(installation.sshd_config))
     return plan | {path: file for path, file in leftovers.items() if path not in plan}
 
@@ -73,7 +73,7 @@ def without_door(sshd_config: Path) -> Plan:
     edited = [sshd_config, SSHRC, PAM_DIR / "sshd"]
     if before := Installation.find():
         edited += map(Path, filter(None, (before.sshd_config, before.pam_file)))
-    plan = {path: files.without_block(path) for path in edited if path.exists()}
+    plan = {path: block.without_block(path) for path in edited if path.exists()}
     if _sshrc_is_ours() and (rest := plan[SSHRC]) and not rest.content:
         plan[SSHRC] = None
     ours = sorted(HOME.glob("*"), key=lambda path: path == MANIFEST)

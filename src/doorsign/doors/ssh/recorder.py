@@ -14,11 +14,11 @@ from functools import partial
 from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 
-from doorsign import policy
+from doorsign import files, policy
 from doorsign.doors import daemon
 from doorsign.doors.door import Door, Session
 from doorsign.doors.reloading import Reloading
-from doorsign.doors.ssh import files, hook, processes
+from doorsign.doors.ssh import hook, processes
 from doorsign.doors.ssh.banner import banner_policy
 from doorsign.doors.ssh.connection import Connection
 from doorsign.doors.ssh.installation import MANIFEST, Banner, Installation

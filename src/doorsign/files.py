@@ -1,20 +1,14 @@
-"""Changing a server's files: each at once, and all or none."""
+"""Changing other programs' files: each at once, and all or none."""
 
 import difflib
 import os
-import re
 import shutil
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
-
-from doorsign.errors import DoorsignError
-
-BEGIN = b"# BEGIN doorsign. `doorsign ssh uninstall` removes this block.\n"
-END = b"# END doorsign\n"
-_BLOCK = re.compile(rb"^# BEGIN doorsign\b.*?^# END doorsign\b[^\n]*\n?", re.M | re.S)
 
 
 class File(NamedTuple):
@@ -30,22 +24,6 @@ def read(path: Path) -> File | None:
         return File(path.read_bytes(), stat.S_IMODE(path.stat().st_mode))
     except FileNotFoundError:
         return None
-
-
-def with_block(path: Path, block: str) -> File:
-    """Someone else's file with our block at its top, where nothing of theirs can enclose it."""
-    theirs = without_block(path) or File(b"")
-    return theirs._replace(content=BEGIN + os.fsencode(block) + END + theirs.content)
-
-
-def without_block(path: Path) -> File | None:
-    file = read(path)
-    if file is None:
-        return None
-    content = _BLOCK.sub(b"", file.content)
-    if re.search(rb"^# (BEGIN|END) doorsign\b", content, re.M):
-        raise DoorsignError(f"{path} holds half of doorsign's block: remove the rest by hand")
-    return file._replace(content=content)
 
 
 def write(path: Path, file: File | None) -> None:
@@ -78,10 +56,11 @@ def applied(plan: Plan) -> Iterator[None]:
     """Carry out the plan, and put everything back if that or the body fails."""
     with ExitStack() as undo:
         for path, file in plan.items():
-            if file and not path.parent.exists():
-                path.parent.mkdir()
-                undo.callback(path.parent.rmdir)
-                path.parent.chmod(0o755)
+            for folder in reversed(path.parents if file else ()):
+                if not folder.exists():
+                    folder.mkdir()
+                    undo.callback(folder.rmdir)
+                    folder.chmod(0o755)
             before = read(path)
             write(path, file)
             undo.callback(write, path, before)
@@ -89,13 +68,18 @@ def applied(plan: Plan) -> Iterator[None]:
         undo.pop_all()
 
 
-def action(path: Path, file: File | None) -> str:
-    return "remove" if file is None else "change" if path.exists() else "create"
+@dataclass
+class Change:
+    path: str
+    action: str
+    diff: str
 
-
-def diff(path: Path, file: File | None) -> str:
-    before, after = (
-        side.content.decode(errors="replace").splitlines() if side else []
-        for side in (read(path), file)
-    )
-    return "\n".join(difflib.unified_diff(before, after, str(path), str(path), lineterm=""))
+    @classmethod
+    def of(cls, path: Path, file: File | None) -> "Change":
+        before, after = (
+            side.content.decode(errors="replace").splitlines() if side else []
+            for side in (read(path), file)
+        )
+        lines = difflib.unified_diff(before, after, str(path), str(path), lineterm="")
+        action = "remove" if file is None else "change" if path.exists() else "create"
+        return cls(str(path), action, "\n".join(lines))
