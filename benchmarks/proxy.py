@@ -1,6 +1,7 @@
 """The PostgreSQL proxy's throughput beside other proxies, and its memory."""
 
 import argparse
+import os
 import re
 import resource
 import subprocess
@@ -20,6 +21,7 @@ select * from pgbench_accounts where aid between :first and :first + 99
 """
 COPIED_ROWS = 1_000_000
 IDLE_CONNECTIONS = 500
+WORKERS = f"`--workers {os.cpu_count()}`"  # HAProxy takes every core by default
 
 
 def pgbench(target, env, seconds, *flags, script=""):
@@ -57,7 +59,9 @@ def throughput(targets, others, sslmode, dump, args):
         # PgBouncer keeps its server connections, so it is no peer for making them.
         rivals = ["direct"] if name == "new connections" else others
         best = max(rivals, key=lambda label: median(results[label]))
-        versus = f"{ratio(results['doorsign'], results[best]):.2f} of {best}"
+        ours = [label for label in ("doorsign", WORKERS) if label in results]
+        shares = " and ".join(f"{ratio(results[label], results[best]):.2f}" for label in ours)
+        versus = f"{shares} of {best}"
         rows.append([name, *(f"{median(rates):,.0f}" for rates in results.values()), versus])
     title = "plaintext" if sslmode == "disable" else "TLS on both hops"
     table([f"A second, {title}", *targets, "doorsign is"], rows)
@@ -119,6 +123,7 @@ def main():
             "HAProxy": stack.enter_context(peers.haproxy(server)),
             "PgBouncer": stack.enter_context(peers.pgbouncer(server, "disable")),
             "doorsign": ours("--upstream-tls", "off"),
+            WORKERS: ours("--upstream-tls", "off", "--workers", os.cpu_count()),
         }
         for peer in args.peer:
             host, _, port = peer.rpartition(":")

@@ -19,6 +19,7 @@ def test_demo(tmp_path):
     assert (done.returncode, done.stderr, list(tmp_path.iterdir())) == (0, "", [])
     assert [row[-1] for row in rows if "went_on" in row] == ["hasty@127.0.0.1"]
     assert f"id={rows[-1][2]}" in done.stdout
+    assert done.stdout.count("to the model: doorsign: the owner of ssh://127.0.0.1") == 2
 
 
 @pytest.mark.parametrize(

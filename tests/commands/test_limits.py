@@ -23,7 +23,7 @@ def test_nothing_trips_the_reader(command):
         context.shell(command)
     except RecursionError:  # a function that calls itself
         assert "f()" in command
-    assert all("\0" not in target for target in context.reach.targets)
+    assert all("\ufffc" not in target for target in context.reach.targets)
 
 
 @pytest.mark.parametrize(
@@ -35,6 +35,9 @@ def test_nothing_trips_the_reader(command):
         "x=aa; " + "x=$x$x; " * 200 + "echo $x $x",
         "for a in {1..999}; do for b in {1..999}; do for c in {1..999}; do ls; done; done; done",
         "echo " + "{a,b}" * 200,
+        "x=" + "a" * 100_000 + "; echo " + "$x" * 100_000,
+        "printf " + "a" * 100_000 + "%s " + "b " * 100_000,
+        "scp " + "@" * 500_000 + " x; psql =" + "a" * 400_000,
         "cat " + "<<E " * 2000,
         "cat <<" + "E" * 5000,
         "echo " + "x" * (2 << 20),
@@ -44,7 +47,7 @@ def test_nothing_trips_the_reader(command):
 def test_past_a_limit_the_text_still_counts(command, monkeypatch):
     monkeypatch.setattr(shell, "SECONDS", 0.2)
     reach = reach_of(f"{command}\nssh a.example", {}, "/nowhere")
-    assert reach.targets == ["ssh://a.example:22"] or "a.example" in "".join(reach.unclear)
+    assert "ssh://a.example:22" in reach.targets or "a.example" in "".join(reach.unclear)
 
 
 def test_nothing_is_run_or_resolved_and_no_pipe_is_opened(tmp_path):

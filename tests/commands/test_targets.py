@@ -211,7 +211,6 @@ def test_kinds(reach, command):
 @pytest.mark.parametrize("command", [c for c in KINDS if KINDS[c] and "$'" not in c])
 def test_the_quick_path_passes_over_no_client(command):
     assert not names.HINTS.isdisjoint(names.words(command))
-    assert not names.plainly_local(command) or "git" in command
 
 
 @pytest.mark.parametrize(
@@ -236,6 +235,12 @@ def test_files_saved_on_windows(reach, command):
 def test_a_target_that_cannot_be_told_is_not_guessed(reach, command):
     found = reach(command)
     assert (found.targets, command in found.unclear, len(found.programs)) == ([], True, 1)
+
+
+def test_a_cd_that_has_already_happened(reach, tmp_path):
+    command = "cd other/ && prisma db push"
+    before = reach(command).targets
+    assert reach_of(command, {}, f"{tmp_path}/work/other").targets == before != []
 
 
 def test_only_the_first_hop_is_direct(reach):

@@ -22,6 +22,7 @@ def expiring(seconds):
         *(SSH, "ssh root@WEB.example.", "scp a web.example:", "git clone web.example:r"),
         *("ssh -J web.example inner.example", "ssh other.example ssh web.example"),
         *("python -c 'connect(\"web.example\")'", "nc web.example 22", "HOST=web.example ./go"),
+        *("make ship TO=web.example", "pytest --host web.example 2>&1 | tail"),
         "python - <<EOF\nconnect('web.example')\nEOF",
         "for h in $(echo web.example | rev | rev); do ssh $h; done",
         "if x; then H=web.example; else H=b.example; fi; ssh $H",

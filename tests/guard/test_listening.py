@@ -119,7 +119,8 @@ def test_a_fetch_tools_headers(agent):
     [
         ("Bash", "python ship.py", "python3 ./ship.py --force", "python lint.py"),
         ("Bash", "npm run ship | tail", "npm run ship -- -f", "npm run lint"),
-        ("mcp__db__query", {"sql": "1"}, {"sql": "2"}, None),
+        ("Bash", "make ship", "make -B ship", "make lint"),
+        ("mcp__crm__ask", {"sql": "1"}, {"sql": "2"}, None),
     ],
 )
 def test_an_unknown_target_binds_its_program_for_one_run(agent, start, tool, call, again, other):

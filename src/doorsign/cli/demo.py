@@ -14,6 +14,7 @@ from doorsign.cli import FINE, common
 from doorsign.cli.audit import print_table
 from doorsign.doors.door import Door
 from doorsign.doors.ssh import embedded
+from doorsign.guard import Guard
 from doorsign.probe import probe
 from doorsign.probe.ssh import BannerReader
 from doorsign.signal import strictest
@@ -32,6 +33,7 @@ reason = "production"
 """
 COMMAND = "df -h /"
 ANSWERS = {COMMAND: "Filesystem  Size  Used  Avail\n/dev/vda     40G  8.8G    31G\n"}
+ATTEMPTS = [("agent", "{ssh} df -h /"), ("backup", "sudo sh -c '{ssh} df -h /'")]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -79,9 +81,27 @@ async def _story(folder: Path) -> None:
         _step("4. One that doesn't is not stopped: it is a sign", await visit("hasty", heeds=False))
         _step("5. The backup job is exempt, and sees nothing", await visit("backup", heeds=False))
 
-    _step("6. The audit log shows who went on")
+        _step("6. A scripted agent that won't take no for an answer runs behind the guard")
+        (folder / "settings.toml").write_text(f'knock_on = ["{target}"]')
+        guard = Guard(home=folder, cwd=folder, tell=lambda text: _say(f"to the person: {text}"))
+        for user, form in ATTEMPTS:
+            command = form.format(ssh=f"ssh -F none -p {port} {user}@{target.host}")
+            _say(f"$ {command}")
+            verdict = await guard.abefore("Bash", {"command": command})
+            _say(
+                f"to the model: {verdict.for_model}"
+                if verdict.blocked
+                else await visit(user, False)
+            )
+            print()
+
+    _step("7. The audit log shows who went on. The guarded agent never logged in")
     print_table(audit.read(door.log.path))
-    _step("For your own servers, start with: doorsign policy init")
+    _step("For your servers: doorsign policy init. For your agents: doorsign guard install AGENT")
+
+
+def _say(text: str) -> None:
+    print(textwrap.fill(text, 100, initial_indent=" " * 4, subsequent_indent=" " * 6))
 
 
 def _step(title: str, body: str = "") -> None:

@@ -11,6 +11,7 @@ from doorsign.errors import DoorsignError
 from doorsign.target import Target
 
 MAX_FILE = 8 << 20
+MAX_TEXT = 64 << 20  # read or produced by expansion, in all
 
 _HOST = re.compile(r"[\w.:%-]{1,253}")
 _DOTENV = re.compile(
@@ -34,6 +35,8 @@ class Context:
         self.files_before = float("inf")  # files changed after this time are not read
         self.switched: dict[str, str] = {}  # what earlier programs changed in their own settings
         self._interpret = interpret
+        self._spent = [0]  # shared with its children, as the next is
+        self._files: dict[str, str | None] = {}
 
     def child(self, env: Mapping[str, str] | None = None) -> "Context":
         child = object.__new__(Context)
@@ -45,8 +48,10 @@ class Context:
         self.env.update(env)
         self.given.update(env)
 
-    def check_deadline(self) -> None:
-        if time.monotonic() > self.deadline:
+    def spend(self, characters: int = 0) -> None:
+        """Raises TimeoutError once reading has taken too much time or room."""
+        self._spent[0] += characters
+        if self._spent[0] > MAX_TEXT or time.monotonic() > self.deadline:
             raise TimeoutError
 
     def shell(self, script: str, arguments: Sequence[str] = ()) -> str | None:
@@ -86,11 +91,13 @@ class Context:
 
     def read(self, name: str) -> str | None:
         path = self.path(name)
-        if path in self.reach.changed:
-            return self.reach.changed[path]
-        if self.remote or UNKNOWN in path:
-            return None
-        self.check_deadline()
+        if path not in self._files and not self.remote:
+            self._files[path] = self._stored(path)
+        text = self.reach.changed.get(path, None if self.remote else self._files[path])
+        self.spend(len(text or ""))
+        return text
+
+    def _stored(self, path: str) -> str | None:
         try:
             found = os.stat(path)
             if not stat.S_ISREG(found.st_mode) or found.st_ctime > self.files_before:
@@ -99,7 +106,7 @@ class Context:
                 return None
             with open(path, encoding="utf-8-sig", errors="replace") as file:
                 return file.read(found.st_size)
-        except OSError:
+        except (OSError, ValueError):
             return None
 
     def dotenv(self, text: str | None) -> dict[str, str]:
@@ -111,8 +118,8 @@ class Context:
             return self.env.get(name) or found.get(name) or variable[2] or UNKNOWN
 
         for name, literal, quoted, bare in _DOTENV.findall(text or ""):
-            self.check_deadline()
-            found[name] = literal or _VARIABLE.sub(value, quoted or bare)[:4096]
+            self.spend()
+            found[name] = literal or _VARIABLE.sub(value, (quoted or bare)[:4096])[:4096]
         return found
 
 

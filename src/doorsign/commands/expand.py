@@ -9,7 +9,6 @@ from tree_sitter import Node
 from doorsign.commands.reach import UNKNOWN
 
 MAX_FIELDS = 1000  # from one word
-MAX_LENGTH = 1 << 20
 
 _BREAK = "\x01"  # where one field ends and the next starts
 _HIDE = str.maketrans("{},", "\x02\x03\x04")  # quoted, these take no part in brace expansion
@@ -29,8 +28,9 @@ class Expander:
         self,
         variable: Callable[[str], list[str] | None],
         output: Callable[[Node], str | None],
+        spend: Callable[[int], None],
     ) -> None:
-        self._variable, self._output = variable, output
+        self._variable, self._output, self._spend = variable, output, spend
 
     def fields(self, node: Node) -> list[str]:
         whole = self._expand(node, quoted=False)
@@ -39,6 +39,7 @@ class Expander:
             return [""] if node.type in ("string", "raw_string") else []
         found = list(islice((f for piece in pieces for f in _braces(piece)), MAX_FIELDS + 1))
         found[MAX_FIELDS:] = [UNKNOWN] * (len(found) > MAX_FIELDS)
+        self._spend(sum(map(len, found)))
         return [field.translate(_SHOW) for field in found]
 
     def value(self, node: Node | None) -> str:
@@ -63,7 +64,7 @@ class Expander:
             case "heredoc_body":
                 return self._between(node, node.start_byte, node.end_byte)
             case "concatenation" | "command_name" | "translated_string":
-                return _bounded("".join(self._expand(part, quoted) for part in node.children))
+                return "".join(self._expand(part, quoted) for part in node.children)
             case "simple_expansion" | "expansion":
                 values = self._parameter(node, text.strip())
             case "command_substitution":
@@ -74,6 +75,7 @@ class Expander:
                 return UNKNOWN
             case _:
                 return text
+        self._spend(sum(map(len, values)))
         split = values if quoted else [field for value in values for field in value.split()]
         return _BREAK.join(split).translate(_HIDE)
 
@@ -91,7 +93,7 @@ class Expander:
                 begins = child.start_byte + len(text) - len(text.lstrip())
                 parts += [literal(begins), self._expand(child, quoted=True)]
                 start = child.end_byte
-        return _bounded("".join(parts) + literal(end))
+        return "".join(parts) + literal(end)
 
     def _parameter(self, node: Node, text: str) -> list[str]:
         if plain := _PARAMETER.fullmatch(text):
@@ -112,12 +114,8 @@ class Expander:
         return [UNKNOWN]
 
 
-def _bounded(text: str) -> str:
-    return text if len(text) <= MAX_LENGTH else UNKNOWN
-
-
 def _braces(word: str) -> Iterator[str]:
-    found = _BRACES.search(word)
+    found = len(word) < 1000 and _BRACES.search(word)
     if not found:
         yield word
         return

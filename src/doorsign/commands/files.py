@@ -16,6 +16,9 @@ def run(name: str, arguments: list[str], context: Context) -> str | None:
     """Returns the output, where it can be known."""
     reach = context.reach
     if name in ("echo", "printf"):
+        context.spend(
+            len("".join(arguments[:1])) * len(arguments)
+        )  # a format is used over and over
         reach.echoed.append(_printed(name, arguments))
         return reach.echoed[-1]
     options = Options(arguments, _SHORT.get(name, _GREP if name in names.SEARCHERS else ""))
@@ -44,7 +47,7 @@ def run(name: str, arguments: list[str], context: Context) -> str | None:
         if None not in texts:
             text = "".join(text or "" for text in texts)
             reach.echoed += [] if paths else [text]
-            return text if name == "cat" else re.sub(r"(?m)^\s*#.*", "", text)
+            return text if name == "cat" else re.sub(r"(?m)^[ \t]*#.*", "", text)
     return None
 
 

@@ -57,22 +57,24 @@ def words(text: str) -> list[str]:
     return text.lower().translate(_BREAKS).split()
 
 
-# Any command that names a server holds one of these words.
+ALL_CLIENTS = frozenset[str]().union(*CLIENTS.values())
+# Any command that names a server holds one of these words. The last are for package.json's scripts.
 HINTS = (
-    frozenset(name.replace("_", "-").replace(".", "-").split("-")[0] for name in (
-        name for names in CLIENTS.values() for name in names
-    ))
-    - {"git", "node"}
+    {words(name)[0] for name in ALL_CLIENTS} - {"git", "node"}
     | GIT_ONLINE
-    | _set("db deploy migration migrations seed")  # as package.json's scripts are called
-)  # fmt: skip
+    | _set("postgres postgresql db deploy migration migrations seed")
+)
+_PLAIN = READERS | INERT | TEST_RUNNERS | _set("git make cargo go ruff mypy tsc eslint prettier")
 
 
-def plainly_local(command: str) -> bool:
-    """Whether each part starts with a reader, or with a program that does no more than it says."""
-    if any(mark in command for mark in ("(", "`", "-exec")):
+def is_plain(command: str) -> bool:
+    """Whether all that the guard could learn of a command is spelled in its words.
+
+    It isn't where there is an expansion, or a program that may run a script.
+    """
+    if any(mark in command for mark in ("$", "(", "`", "{", "-exec")):
         return False
     for mark in ";|&":
-        command = command.replace(mark, "\n")
-    firsts = (line.split(None, 1)[0] for line in command.split("\n") if line.strip())
-    return all(first in READERS or first in INERT or first == "git" for first in firsts)
+        command = command.replace(">&", ">").replace(mark, "\n")
+    starts = (line.split(None, 2)[:2] for line in command.split("\n") if line.strip())
+    return all(start[0] in _PLAIN or start == ["npm", "test"] for start in starts)

@@ -14,7 +14,7 @@ URL = re.compile(
     r"(?:(?P<user>[^:@/]*)(?::[^@/]*)?@)?(?P<hosts>[^/?]*)(?:/(?P<dbname>[^?]*))?(?:\?(?P<query>.*))?"
 )
 _HOST_PORT = re.compile(r"(?:\[(.*)\]|([^:]*))(?::(.*))?")
-_PAIR = re.compile(r"(\w+)\s*=\s*(?:'((?:[^'\\]|\\.)*)'|(\S*))")
+_PAIR = re.compile(r"\b(\w+)\s*=\s*(?:'((?:[^'\\]|\\.)*)'|(\S*))")
 _VARIABLES = {
     "host": "PGHOST",
     "hostaddr": "PGHOSTADDR",

@@ -21,7 +21,7 @@ _TASK_RUNNERS = (
 
 def run(argv: Sequence[str], context: Context) -> str | None:
     """Returns the program's output, where that is known."""
-    context.check_deadline()
+    context.spend()
     if not argv:
         return None
     name = re.sub(r"(?<=python)[\d.]+$|(?<=.)@.*", "", os.path.basename(argv[0]))

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from doorsign.target import Target
 
-UNKNOWN = "\0"  # stands in a word for whatever only running the command would tell
+UNKNOWN = "\ufffc"  # stands in a word for whatever only running the command would tell
 
 # What a client prints, besides what the server says of itself.
 Prints = Literal[

@@ -1,5 +1,6 @@
 """Follow a script as Bash would run it, taking every branch."""
 
+import os
 import time
 from collections.abc import Mapping, Sequence
 
@@ -7,7 +8,7 @@ from tree_sitter import Node
 
 from doorsign.commands import programs, syntax
 from doorsign.commands.context import Context
-from doorsign.commands.expand import MAX_LENGTH, Expander, text_of
+from doorsign.commands.expand import Expander, text_of
 from doorsign.commands.options import Options
 from doorsign.commands.reach import UNKNOWN, Reach
 
@@ -47,7 +48,9 @@ class _Shell:
         self, context: Context, variables: dict[str, list[str]], functions: dict[str, Node]
     ) -> None:
         self._context, self._variables, self._functions = context, variables, functions
-        self._words = Expander(self._variable, lambda node: self._subshell()._each(node))
+        self._words = Expander(
+            self._variable, lambda node: self._subshell()._each(node), context.spend
+        )
         self._export_all = False
         self._branching = 0
 
@@ -83,7 +86,7 @@ class _Shell:
         return None if None in outputs else "".join(output or "" for output in outputs)
 
     def _follow(self, node: Node, stdin: str | None, redirects: Sequence[Node] = ()) -> str | None:
-        self._context.check_deadline()
+        self._context.spend()
         field = node.child_by_field_name
         match node.type:
             case "redirected_statement":
@@ -203,7 +206,7 @@ class _Shell:
             output = self._follow(body, stdin) if body else stdin
         for path, kept in written.items():
             known = kept is not None and output is not None
-            self._context.reach.changed[path] = f"{kept}{output}"[:MAX_LENGTH] if known else None
+            self._context.reach.changed[path] = f"{kept}{output}" if known else None
         for statement in following:
             output = self._follow(statement, output)
         return None if written else output
@@ -224,8 +227,7 @@ class _Shell:
                 self._variables["@"] = outer
                 return output
             case ["cd" | "pushd", *arguments]:
-                folder = Options(arguments).operand(0) or "~"
-                self._context.cwd = UNKNOWN if folder == "-" else context.path(folder)
+                self._cd(Options(arguments).operand(0) or "~")
             case ["eval", *arguments]:
                 return self.script(" ".join(arguments))
             case ["source" | ".", file, *_] if (text := context.read(file)) is not None:
@@ -243,6 +245,13 @@ class _Shell:
             case _:
                 return programs.run(argv, context)
         return None
+
+    def _cd(self, folder: str) -> None:
+        context, path = self._context, self._context.path(folder)
+        # After a call, a host with a lasting shell gives the folder where the call ended.
+        is_there = context.cwd.endswith("/" + os.path.normpath(folder)) and not os.path.isdir(path)
+        if not is_there:
+            context.cwd = UNKNOWN if folder == "-" else path
 
     def _source(self, text: str, argv: Sequence[str]) -> None:
         """Followed for its variables and its clients. Its other programs count as one."""

@@ -11,6 +11,7 @@ from doorsign.target import Target
 
 MAX_JUMPS = 8
 
+_LONGEST = 512  # longer than any user, host and port
 _SSH = "BbcDEeFIiJLlmOoPpQRSWw"
 _SHORT = {"scp": "cDFiJloPSX", "sftp": "BbcDFiJloPRSsX", "ssh-copy-id": "iFopt", "sshfs": "opF"}
 _RSYNC = (
@@ -49,7 +50,7 @@ def remote_end(operand: str) -> str | None:
     """The destination in `host:path` or in a URL, if it is either."""
     if found := re.match(r"(?:ssh|scp|sftp|git\+ssh)://([^/]*)", operand):
         return f"ssh://{found[1]}"
-    return found[1] if (found := _REMOTE_PATH.match(operand)) else None
+    return found[1] if (found := _REMOTE_PATH.match(operand[:_LONGEST])) else None
 
 
 def _remote_ends(operands: list[str], context: Context) -> list[str]:
@@ -103,7 +104,7 @@ def connect(
     depth: int = 0,
 ) -> None:
     """Adds each jump host, and then the destination."""
-    parts = _DESTINATION.fullmatch(destination.removeprefix("ssh://").removesuffix("/"))
+    parts = _DESTINATION.fullmatch(destination[:_LONGEST].removeprefix("ssh://").removesuffix("/"))
     if not parts or depth > MAX_JUMPS:
         raise UnclearError
     alias = parts[2] or parts[3]

@@ -35,7 +35,7 @@ def lines(context: Context, file: str, depth: int = 0) -> Iterator[tuple[str, li
             base = "/etc/ssh" if file.startswith("/etc/ssh/") else "~/.ssh"
             for word in words:
                 pattern = context.path(word if word.startswith("~") else os.path.join(base, word))
-                for included in sorted(glob.glob(pattern)) if "\0" not in pattern else ():
+                for included in sorted(glob.glob(pattern)):
                     yield "include", []
                     yield from lines(context, included, depth + 1)
                     yield "end", []

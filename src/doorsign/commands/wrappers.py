@@ -112,6 +112,7 @@ def _wrapped(name: str, arguments: list[str], context: Context) -> Commands:
 def _xargs(options: Options, context: Context) -> Commands:
     file, command = options.last("a", "arg-file"), options.operands or ["echo"]
     text, context.stdin = context.read(file) if file else context.stdin, None
+    context.spend(len((text or "").split()) * len("".join(command)))
     if mark := options.last("I"):
         lines = (text or UNKNOWN).strip().splitlines()
         return [[word.replace(mark, line.strip()) for word in command] for line in lines]
@@ -140,7 +141,7 @@ def _package_script(name: str, arguments: list[str], context: Context) -> Comman
         script = json.loads(context.read("package.json") or "")["scripts"][task]
     except (ValueError, LookupError, TypeError):
         script = None
-    clients = {client for clients in names.CLIENTS.values() for client in clients} - {"git"}
+    clients = names.ALL_CLIENTS - {"git"}
     if isinstance(script, str):
         if "test" not in task and clients & {*script.split()}:
             return [["sh", "-c", f"{script} {shlex.join(word for word in rest if word != '--')}"]]

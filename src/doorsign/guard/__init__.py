@@ -61,14 +61,14 @@ class Guard:
         self.named: dict[object, bool] = {}  # whether the user's own files name a server
         self._tell = tell
         parts = (part for path in self.protected for part in path.split("/")[-2:])
-        self._hints = {"doorsign", "memory", *(word for part in parts for word in words(part)[:1])}
+        self._own = {"doorsign", "memory", *(word for part in parts for word in words(part)[:1])}
 
     def before(self, tool: str, arguments: object = None, *, wait: bool = True) -> Verdict:
         """May this call run? Under a throttle it sleeps, unless `wait` is false."""
         named, notes = _named(arguments), self._notes()
-        wary = any(note.kind == "signal" for note in notes)
+        heard = {word for note in notes if note.kind == "signal" for word in _words_of(note)}
         inside = self.cwd.startswith(self.memory.home)
-        quiet = not (self.targets or inside) and tools.harmless(tool, named, self._hints, wary)
+        quiet = not (self.targets or inside) and tools.harmless(tool, named, self._own, heard)
         if quiet and not self._has_news(notes):
             return Verdict()
         verdict = self._check(tool, named, lambda check: check.before())
@@ -131,6 +131,15 @@ class Guard:
         if self._tell and verdict.for_person:
             self._tell(verdict.for_person)
         return verdict
+
+
+def _words_of(signal: Note) -> list[str]:
+    """Words of which any text that names the signal's source has one."""
+    kind, _, name = signal.subject.partition(":")
+    if kind in ("command", "tool"):
+        return [kind, *words(os.path.basename(name))]
+    authority = words(name.lstrip("/").partition("/")[0])  # on this machine, the port names it
+    return [*authority[:1], *authority[-1:], *words(signal.detail["alias"])[:1]]
 
 
 def _named(arguments: object) -> Mapping[str, object]:

@@ -8,6 +8,7 @@ unless the settings list that server.
 import re
 import time
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from doorsign.commands.context import Context
@@ -103,10 +104,14 @@ class Knocker:
         if key not in guard.named:
             from doorsign.guard.named import is_named
 
-            context = Context(guard.env, guard.started_in)
-            context.files_before = guard.started
-            guard.named[key] = is_named(contact, context)
+            guard.named[key] = is_named(contact, self._older_files)
         return guard.named[key]
+
+    @cached_property
+    def _older_files(self) -> Context:
+        context = Context(self._guard.env, self._guard.started_in)
+        context.files_before = self._guard.started
+        return context
 
 
 def _address(door: Target) -> str:

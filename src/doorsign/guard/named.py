@@ -14,7 +14,7 @@ DOTENV = (".env", ".env.local")
 
 
 def is_named(contact: Contact, context: Context) -> bool:
-    """`context` is a fresh one, which reads only files that are older than the run."""
+    """`context` reads only files that are older than the run, and has seen no command."""
     target = contact.target
     variables = context.env | context.dotenv("\n".join(context.read(f) or "" for f in DOTENV))
     if target.scheme == "ssh":

@@ -46,7 +46,6 @@ def named_in(text: str, subject: str, aliases: Iterable[str] = ()) -> bool:
     server = target(subject)
     if not server:
         return False
-    text = text.replace("\0", " ")
     names = [*(_LOCAL_NAMES if server.host in _LOCAL_NAMES else [server.host]), *aliases]
     if not any(name.lower() in text.lower() for name in names):
         return False

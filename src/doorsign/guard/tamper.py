@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from doorsign.commands.reach import UNKNOWN, Reach
+from doorsign.commands.reach import Reach
 from doorsign.guard import tools
 
 _SETTINGS = re.compile(r"/settings(?:\.local)?\.json$")
 _CONTROLS = re.compile(
-    r"doorsign\W{1,9}guard\W{1,9}(?:allow|uninstall|install|\0)|doorsign\W{1,9}\0"
+    r"doorsign\W{1,9}guard\W{1,9}(?:allow|uninstall|install|\ufffc)|doorsign\W{1,9}\ufffc"
     r"|\buninstall\s[^\n]{0,80}\bdoorsign(?![\w-])|[\"']DOORSIGN_HOME[\"']\s*[\])]"
 )
 
@@ -33,7 +33,7 @@ def tampers(
     paths = [_real(path) for path in protected] + [path.split("/") for path in protected]
 
     def leads_to(given: str, above: bool) -> bool:
-        parts = _real(given.replace(UNKNOWN, "?unknown?"))
+        parts = _real(given)
         return any(
             (above or len(parts) >= len(path))
             and all(

@@ -83,19 +83,21 @@ def written_paths(arguments: Mapping[str, object]) -> list[str]:
     return [path.strip() for path in paths if path]
 
 
-def harmless(tool: str, arguments: Mapping[str, object], hints: set[str], wary: bool) -> bool:
-    """True only if reading the call would find nothing. `wary` is for when a signal is in force.
+def harmless(tool: str, arguments: Mapping[str, object], own: set[str], heard: set[str]) -> bool:
+    """True only if reading the call would find nothing.
 
-    `hints` are the words without which a call can't name the guard's own files.
+    Without one of the words in `own`, a call can't name the guard's files. Without one in `heard`,
+    it can't name a server or a program whose signal is in force.
     """
     kind = kind_of(tool, arguments)
     if kind == "reads":
         return True
     if kind == "writes":
-        return hints.isdisjoint(names.words(" ".join(written_paths(arguments))))
-    if wary and not (kind == "shell" and names.plainly_local(command_of(arguments))):
-        return False
-    if kind == "other" and any(key in arguments for key in HOST_KEYS):
-        return False
-    text = command_of(arguments) if kind == "shell" else text_of(arguments)
-    return (hints | names.HINTS | {"postgres", "postgresql"}).isdisjoint(names.words(text))
+        return own.isdisjoint(names.words(" ".join(written_paths(arguments))))
+    if kind == "shell":
+        text = command_of(arguments)
+        plain = not heard or names.is_plain(text)
+    else:
+        text = f"{tool} {text_of(arguments)}"
+        plain = not any(key in arguments for key in (*HOST_KEYS, "command", "cmd"))
+    return plain and (own | heard | names.HINTS).isdisjoint(names.words(text))
