@@ -12,7 +12,7 @@ import msgspec
 
 VERSION: Literal[1] = 1
 
-Event = Literal["signalled", "went_on", "refused", "closed", "lost"]
+Event = Literal["signalled", "went_on", "refused", "granted", "closed", "lost"]
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -34,6 +34,10 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     via: str | None = None  # signalled: the channel that carried it
     cause: str | None = None  # refused: why. closed: why, if doorsign ended or lost sight of it
     seconds: float | None = None  # closed: how long the session lasted
+    halt: str | None = None  # the operator's halt that the signal comes from
+    grant: str | None = None  # the grant that made it a warn
+    by: str | None = None  # who gave the halt, or the fingerprint of the key that signed the grant
+    why: str | None = None  # granted: the owner's words
     count: int | None = None  # lost: how many records could not be written
 
     @classmethod
