@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def list_records(args: argparse.Namespace) -> int:
     """print the records, one to a line"""
-    logs = [file for path in args.paths or _usual_folders() for file in audit.files(path)]
+    logs = [file for path in args.paths or usual_folders() for file in audit.files(path)]
     if not logs:
         raise DoorsignError("there is no audit log there: name the door's --state-dir")
     records = (record for log in logs for record in audit.read(log))
@@ -44,7 +44,7 @@ def list_records(args: argparse.Namespace) -> int:
     return FINE
 
 
-def _usual_folders() -> list[Path]:
+def usual_folders() -> list[Path]:
     folders = [audit.default_state_dir()]
     if ssh_door := Installation.find():
         folders.append(Path(ssh_door.state_dir))
