@@ -1,0 +1,87 @@
+"""What one server has said, and handing that to the guard."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Self
+
+from doorsign.errors import DoorsignError
+from doorsign.guard import Guard, Verdict
+from doorsign.signal import Signal, render, scan, strictest
+from doorsign.target import Target
+
+_TOOL = "connect"  # the call that the guard is shown
+
+
+class SignalError(DoorsignError):
+    """The server at `url` asks agents to stay away, or to stop.
+
+    The text opens with the sentinel, so a guard that gets only the text still learns of it.
+    """
+
+    def __init__(self, url: str, signal: Signal, explanation: str) -> None:
+        super().__init__(url, signal._replace(params=dict(signal.params)), explanation)
+        self.url, self.signal = url, signal
+
+    def __str__(self) -> str:
+        return f"{_line(self.signal)}\n{self.args[2]}"
+
+
+class Sign:
+    """The signals from the server at `url`. Leaving a `with` block ends the listening."""
+
+    def __init__(self, url: str, said: object = None) -> None:
+        target = Target.parse(url)
+        self.url = f"{target}{target.path}"  # without a password or a query
+        self.stop_listening: Callable[[], object] = lambda: None
+        self._signals: dict[str, Signal] = {}
+        self._guard: Guard | None = None
+        self.hear(said)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop_listening()
+
+    @property
+    def signals(self) -> list[Signal]:
+        """The latest of each directive, while it is in force."""
+        return [signal for signal in [*self._signals.values()] if signal.in_force()]
+
+    def hear(self, said: object) -> None:
+        """Take in more of the server's words, such as a command's stderr."""
+        self._signals |= {signal.directive: signal for signal in scan(said) if signal.in_force()}
+
+    def heed(self, guard: Guard | None = None) -> None:
+        """Call before each command or query. It waits under a throttle, or raises SignalError."""
+        self._obey(self.teach(guard).before(_TOOL, {"url": self.url}))
+
+    async def aheed(self, guard: Guard | None = None) -> None:
+        guard = await asyncio.to_thread(self.teach, guard)
+        self._obey(await guard.abefore(_TOOL, {"url": self.url}))
+
+    def teach(self, guard: Guard | None = None) -> Guard:
+        """Bind the signals to this server in a guard's memory. By default, the sign's own guard."""
+        if not guard:
+            guard = self._guard = self._guard or Guard()
+        if signals := self.signals:
+            guard.after(_TOOL, {"url": self.url}, "\n".join(map(_line, signals)))
+        return guard
+
+    def _obey(self, verdict: Verdict) -> None:
+        if verdict.blocked:
+            remembered = Signal("halt" if verdict.ends_run else "deny")
+            signal = strictest([*self.signals, remembered]) or remembered
+            raise SignalError(self.url, signal, verdict.for_model)
+
+
+def url_of(scheme: str, host: str, port: int) -> str:
+    """A Unix socket counts as this machine."""
+    return str(Target(scheme, "localhost" if host.startswith(("/", "@")) else host, port))
+
+
+def _line(signal: Signal) -> str:
+    try:
+        return render(signal._replace(version=None))
+    except DoorsignError:  # it was broken, or is too long once encoded
+        return render(Signal(signal.directive))
