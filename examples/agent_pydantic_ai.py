@@ -1,0 +1,11 @@
+"""Pydantic AI behind the guard, with a scripted model. Needs doorsign[pydantic-ai]."""
+
+from pydantic_ai import Agent
+from scaffold.scripted import stubborn
+from scaffold.servers import ssh
+
+from doorsign.agents.pydantic_ai import Guarded
+
+with stubborn() as script:
+    agent = Agent(script.for_pydantic_ai(), tools=[ssh], capabilities=[Guarded()])
+    agent.run_sync("How long has the server been up?")
