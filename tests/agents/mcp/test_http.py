@@ -2,6 +2,7 @@
 
 import json
 import signal
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -9,7 +10,7 @@ import pytest
 
 from doorsign import Guard
 from tests.agents.mcp.wire import DENY, call, line, notification, request, result, said
-from tests.support import eventually, free_port
+from tests.support import certificate, eventually, free_port
 
 JSON, SSE = ({"Content-Type": kind} for kind in ("application/json", "text/event-stream"))
 
@@ -28,7 +29,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(line(body))
 
-    do_POST = do_DELETE = answer  # noqa: N815
+    do_POST = do_GET = do_DELETE = answer  # noqa: N815
 
     def log_message(self, *_):
         pass
@@ -39,10 +40,12 @@ def site():
     """Starts a server that gives these replies in turn. None waits for the relay to hang up."""
     servers = []
 
-    def site(*replies):
+    def site(*replies, tls=None):
         servers.append(server := ThreadingHTTPServer(("127.0.0.1", 0), Handler))
         server.replies, server.seen = [*replies], []
-        server.url = f"http://127.0.0.1:{server.server_port}/mcp"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.url = f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}/mcp"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         return server
 
@@ -144,6 +147,24 @@ def test_session_is_carried_and_ended_by_sigterm(site, start):
     for each in server.seen[1:]:
         assert each.headers["Mcp-Session-Id"] == "abc"
         assert each.headers["MCP-Protocol-Version"] == "2025-11-25"
+
+
+def test_standalone_stream_is_resumed_through_an_outage(site, start):
+    first, second = notification("first"), notification("second")
+    streams = [(200, SSE, b"retry: 1\nid: 7\ndata: %s\n" % line(each)) for each in (first, second)]
+    server = site((202, {}, b""), streams[0], (502, {}, b""), streams[1], (405, {}, b""))
+    relay = start(server.url)
+    assert [relay.ask(notification("initialized")), relay.receive()] == [first, second]
+    assert server.seen[3].headers["Last-Event-ID"] == "7"
+
+
+def test_certificate_is_verified(site, start, tmp_path, monkeypatch):
+    cert, key = certificate(tmp_path)
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(cert, key)
+    server = site((200, JSON, result(1)), tls=tls)
+    assert "CERTIFICATE_VERIFY_FAILED" in start(server.url).ask(call(1))["error"]["message"]
+    monkeypatch.setenv("SSL_CERT_FILE", str(cert))
+    assert start(server.url).ask(call(1)) == result(1)
 
 
 def test_proxy_from_the_environment(site, start, monkeypatch):

@@ -83,6 +83,13 @@ def test_bytes_pass_unchanged(talk, text):
     assert not talk.told
 
 
+def test_nesting_near_the_recursion_limit(talk):
+    for depth in range(800, 1010):
+        text = b'[{"id":%s,"method":"tools/call"}]\n' % (b"[" * depth + b"]" * depth)
+        assert talk.relay.from_client(Message.read(text)).to_server[0].line == text
+        assert talk.relay.from_server(Message.read(text)) == text
+
+
 def test_deny_binds_to_the_host_that_the_call_named(talk):
     talk.learn(DENY, "ssh_exec", host="a.test", command="id", padding="x" * 100_000)
     assert talk.blocked("ssh_exec", host="a.test", command="ls")

@@ -14,6 +14,10 @@ from tests.agents.mcp.wire import DATABASE, DENY, HALT, PSQL, request, said
 from tests.support import DOORSIGN, eventually, records, run
 
 OLD, NEW = "2025-11-25", "2026-07-28"
+META = {
+    "io.modelcontextprotocol/protocolVersion": NEW,
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
 both_revisions = pytest.mark.parametrize("revision", [OLD, NEW])
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -90,12 +94,18 @@ def test_stop_from_a_server_with_a_target_blocks_psql(revision, sdk_http):
 
 def test_marked_arguments_are_mirrored_whether_or_not_the_tool_was_listed(sdk_http, start):
     relay, regions = start(f"{sdk_http.url}/sse"), ["eu", " Zürich\n", "=?base64?eA==?=", ""]
-    meta = {"protocolVersion": NEW, "clientCapabilities": {}}
-    meta = {f"io.modelcontextprotocol/{key}": value for key, value in meta.items()}
     for region in regions:
-        asked = request(1, "tools/call", name="routed", arguments={"region": region}, _meta=meta)
+        asked = request(1, "tools/call", name="routed", arguments={"region": region}, _meta=META)
         assert said(relay.ask(asked)) == region
     assert records(sdk_http.log) == [f"routed {region}" for region in regions]
+
+
+def test_more_requests_in_flight_than_connections(sdk_http, start):
+    relay = start(f"{sdk_http.url}/json")
+    for n in range(300):
+        relay.send(request(n, "tools/call", name="echo", arguments={"text": str(n)}, _meta=META))
+    answers = [relay.receive() for _ in range(300)]
+    assert {each["id"]: said(each) for each in answers} == {n: str(n) for n in range(300)}
 
 
 @both_revisions

@@ -24,6 +24,7 @@ from doorsign.quoting import printable
 PATIENCE = 10  # seconds, for what the client's other messages or the relay's end must wait for
 _DELETE_SECONDS = 2
 _ATTEMPTS = 3  # to open a stream again
+_STEADY = 30  # seconds, after which a stream that breaks had not failed to open
 _PAGES = 100  # of a list of tools
 _HEADER_MISMATCH = -32020
 _FAILURES = (HTTPError, OSError, ValueError)
@@ -139,16 +140,16 @@ class _Server:
         """Read the standalone stream, or the rest of a request's, opening it again when it ends."""
         failures = 0
         while not exchange.is_cut and failures < _ATTEMPTS:
+            opened = time.monotonic()
             try:
                 for message in self._messages("GET", exchange):
-                    failures = 0
                     self._deliver(exchange, message)
                     if exchange.message is not _NOTHING and not exchange.owed:
                         return
             except DoorsignError:
                 return  # it offers no such stream
             except _FAILURES:
-                failures += 1
+                failures = failures + 1 if time.monotonic() < opened + _STEADY else 0
             time.sleep(max(exchange.events.retry, 0.1))
 
     def _deliver(self, exchange: _Exchange, message: Message) -> None:
@@ -196,7 +197,8 @@ class _Server:
         asked = exchange.owed or exchange.message.value is None
         if is_error and asked and method == "POST" and not (hint and response.status == 404):
             return _addressed(answer, exchange)
-        raise DoorsignError(f"it answered {_status(response)}{hint}")
+        may_pass = method == "GET" and response.status >= 500
+        raise (OSError if may_pass else DoorsignError)(f"it answered {_status(response)}{hint}")
 
     def _overhear(self, body: bytes, kind: str, exchange: _Exchange) -> None:
         if kind == "text/plain":

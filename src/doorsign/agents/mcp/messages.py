@@ -50,12 +50,13 @@ class Message(NamedTuple):
 
     def parts(self) -> list["Message"]:
         """The members of a batch, or else the message itself."""
-        if not isinstance(self.value, list):
-            return [self]
-        with suppress(ValueError, RecursionError):
-            lines = map(bytes, msgspec.json.decode(self.line, type=list[Raw]))
-            return [*map(Message, lines, self.value)]
-        return [*map(Message.of, self.value)]
+        if isinstance(self.value, list):
+            with suppress(ValueError, RecursionError):
+                lines = map(bytes, msgspec.json.decode(self.line, type=list[Raw]))
+                return [*map(Message, lines, self.value)]
+            with suppress(RecursionError):
+                return [*map(Message.of, self.value)]
+        return [self]
 
     def having(self, parts: Sequence["Message"]) -> "Message":
         """Other parts, as a batch if this is one."""
@@ -89,7 +90,8 @@ class Message(NamedTuple):
         return key_of(self.get("params", "requestId")) if cancelling else None
 
     def answered(self, **fields: object) -> "Message":
-        return Message.of({"jsonrpc": "2.0", "id": self.get("id"), **fields})
+        identifier = None if self.key == () else self.key
+        return Message.of({"jsonrpc": "2.0", "id": identifier, **fields})
 
     def failed(self, cause: str) -> "Message":
         return self.answered(error={"code": FAILED, "message": cause})
@@ -126,8 +128,8 @@ def at(value: Any, *path: str) -> Any:
 
 
 def key_of(identifier: object) -> Hashable:
-    """An id or a token, fit for a dict. 1 and "1" differ."""
-    return (repr(identifier),) if isinstance(identifier, list | dict) else identifier
+    """An id or a token, fit for a dict. 1 and "1" differ, and all that are not valid are alike."""
+    return () if isinstance(identifier, list | dict) else identifier
 
 
 def _text(text: str) -> Json:
