@@ -17,16 +17,22 @@ if TYPE_CHECKING:
     Json = dict[str, Any]
     Phase = Literal["before", "after", "other"]
 
+_HALTED = "doorsign: a server asked this agent to stop now (Recuse Signal: halt)."
+
 
 class Event:
     def __init__(self, name: str, phase: Phase, run: object, cwd: object) -> None:
         self.name, self.phase, self.run, self.cwd = name, phase, str(run or "-"), str(cwd or ".")
         self.calls: list[tuple[str, object, object]] = []  # the tool, its arguments, its result
+        self.earlier: list[tuple[str, object, object]] = []  # calls that had no event afterwards
         self.saved: list[str] = []  # files with the rest of the output
         self.growing: list[str] = []  # files that a background command is writing
+        self.job = ""  # a background command with no such file, which this call starts or reads
+        self.job_output: str | None = None  # if it reads
         self.server: list[str] = []  # the arguments that an MCP server was started with
         self.can_end = True  # the host ends the run if this event's answer asks it to
         self.takes_end = False  # this is where a halt that had to wait is carried out
+        self.new_turn = False  # the person has the word, so a halt has nothing left to end
 
 
 class Dialect:
@@ -48,6 +54,10 @@ class Dialect:
     def answer(self, event: Event, verdict: Verdict) -> Json | None:
         raise NotImplementedError
 
+    def preface(self, verdict: Verdict) -> Json | None:
+        """A line for the host to read before the answer."""
+        return None
+
 
 def _phase(name: str, before: tuple[str, ...], after: tuple[str, ...]) -> Phase:
     return "before" if name in before else "after" if name in after else "other"
@@ -58,13 +68,16 @@ def _said(**fields: object) -> Json:
 
 
 def _ending(verdict: Verdict) -> Json:
-    reason = "doorsign: a server asked this agent to stop now (Recuse Signal: halt)."
-    return {"continue": False, "stopReason": reason} if verdict.ends_run else {}
+    return {"continue": False, "stopReason": _HALTED} if verdict.ends_run else {}
 
 
 def _paths(result: object, *keys: str) -> list[str]:
     found = (result.get(key) for key in keys) if isinstance(result, dict) else ()
     return [path for path in found if isinstance(path, str)]
+
+
+def _word_after(mark: str, line: str) -> str:
+    return line.partition(mark)[2].partition(" ")[0].rstrip(">).,")
 
 
 class _ClaudeLike(Dialect):
@@ -94,6 +107,14 @@ class Codex(_ClaudeLike):
     def settings_paths(self) -> list[str]:
         return [path := self.hooks_path(), os.path.join(os.path.dirname(path), "config.toml")]
 
+    def read(self, event: Json) -> Event:
+        found = super().read(event)
+        if found.phase == "before" and (transcript := event.get("transcript_path")):
+            from doorsign.agents.rollout import unreported
+
+            found.earlier = unreported(str(transcript))
+        return found
+
 
 class Claude(_ClaudeLike):
     folder_variable, folder, hooks_file = "CLAUDE_CONFIG_DIR", "~/.claude", "settings.json"
@@ -104,6 +125,7 @@ class Claude(_ClaudeLike):
         found.growing = _paths(event.get("tool_response"), "backgroundOutputPath")
         found.can_end = found.name != "PostToolUseFailure"
         found.takes_end = found.name == "PostToolBatch"
+        found.new_turn = found.name == "UserPromptSubmit"
         return found
 
     def answer(self, event: Event, verdict: Verdict) -> Json | None:
@@ -111,7 +133,7 @@ class Claude(_ClaudeLike):
 
 
 class Gemini(Dialect):
-    folder, hooks_file = "~/.gemini", "settings.json"
+    folder_variable, folder, hooks_file = "GEMINI_CLI_HOME", "~", ".gemini/settings.json"
 
     def read(self, event: Json) -> Event:
         name = event["hook_event_name"]
@@ -122,9 +144,16 @@ class Gemini(Dialect):
             if isinstance(text := result.get("llmContent"), str):
                 text = text.removeprefix("<untrusted_context>\n")
                 result["llmContent"] = text.removeprefix("Output: ")
+                found.growing = self._logs(text.partition("\n")[0])
             found.calls.append((event["tool_name"], event.get("tool_input"), result))
             found.server = event.get("mcp_context", {}).get("args") or []
         return found
+
+    def _logs(self, line: str) -> list[str]:
+        if line.startswith(("Command moved to background", "Command is running in background")):
+            name = f"background-{_word_after('PID: ', line)}.log"
+            return [f"{os.path.dirname(self.hooks_path())}/tmp/background-processes/{name}"]
+        return []
 
     def answer(self, event: Event, verdict: Verdict) -> Json | None:
         said = _said(systemMessage=verdict.for_person) | _ending(verdict)
@@ -143,28 +172,42 @@ class Copilot(Dialect):
         """Events come in two spellings, and most in camelCase don't give their name."""
         tool = event.get("toolName") or event.get("tool_name")
         result = event.get("toolResult") or event.get("tool_result") or event.get("error")
-        guess = "postToolUse" if result else "preToolUse" if tool else "sessionStart"
-        guess = "agentStop" if "stopReason" in event else guess
+        guess = "postToolUse" if result is not None else "preToolUse" if tool else "other"
         name = event.get("hookName") or event.get("hook_event_name") or guess
         name = name[0].lower() + name[1:]
         phase = _phase(name, ("preToolUse",), ("postToolUse", "postToolUseFailure"))
-        found = Event(
-            name, phase, event.get("sessionId") or event.get("session_id"), event.get("cwd")
-        )
+        run = event.get("sessionId") or event.get("session_id")
+        found = Event(name, phase, run, event.get("cwd"))
+        if isinstance(result, dict):
+            text = str(result.get("textResultForLlm") or result.get("text_result_for_llm") or "")
+            self._find_the_rest(found, str(tool), text)
         if phase != "other":
-            found.calls.append(
-                (str(tool), event.get("toolArgs") or event.get("tool_input"), result)
-            )
-        found.can_end = found.takes_end = name in ("permissionRequest", "agentStop")
+            result = result if found.job_output is None else None
+            arguments = event.get("toolArgs") or event.get("tool_input")
+            found.calls.append((str(tool), arguments, result))
+        found.can_end = found.takes_end = name == "permissionRequest"
+        found.new_turn = not tool
         return found
+
+    def _find_the_rest(self, event: Event, tool: str, text: str) -> None:
+        """Copilot says where it is in the result's first line, or in its last."""
+        first, last = text.partition("\n")[0], text.rpartition("\n")[2]
+        if first.startswith("Output too large") and "-copilot-tool-output-" in first:
+            event.saved = [first.partition("Saved to: ")[2]]
+        reads = tool == "read_bash"
+        if last.startswith("<") and (reads or " completed " not in last):
+            event.job = _word_after("shellId: ", last)
+            event.job_output = text if reads and event.job else None
+
+    def preface(self, verdict: Verdict) -> Json | None:
+        """A progress line stays in the timeline. A deny goes alone: Copilot shows its reason."""
+        if verdict.for_person and not verdict.blocked:
+            return {"type": "progress", "message": verdict.for_person}
+        return None
 
     def answer(self, event: Event, verdict: Verdict) -> Json | None:
         if event.name == "permissionRequest" and verdict.ends_run:
-            return {
-                "behavior": "deny",
-                "interrupt": True,
-                "message": _ending(verdict)["stopReason"],
-            }
+            return {"behavior": "deny", "interrupt": True, "message": _HALTED}
         if verdict.blocked:
             return {"permissionDecision": "deny", "permissionDecisionReason": verdict.for_model}
         return _said(additionalContext=verdict.for_model) or None
@@ -205,6 +248,8 @@ class OpenCode(Dialect):
 
     def read(self, event: Json) -> Event:
         call, output = event["input"], event["output"]
+        if "tool" not in call:
+            return Event("chat.message", "other", call.get("sessionID"), event.get("cwd"))
         phase: Phase = "before" if "args" in output else "after"
         found = Event(f"tool.execute.{phase}", phase, call.get("sessionID"), event.get("cwd"))
         result = [output.get("output"), output.get("content")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 
@@ -14,7 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from doorsign.agents.dialects import Json
 
-_END_WAITS = 600  # seconds, for an event at which the host can end a run
+_END_WAITS = 3600  # seconds, for an event at which the host can end a run
 
 
 def respond(agent: str, text: str) -> Json | None:
@@ -31,23 +32,31 @@ def respond(agent: str, text: str) -> Json | None:
         from doorsign.guard.calls import servers_among
 
         targets = {"*": servers_among(event.server)}
-    guard = Guard(
-        event.run, cwd=event.cwd, tell=None, targets=targets, protect=[dialect.hooks_path()]
-    )
+    protect = dialect.settings_paths()
+    guard = Guard(event.run, cwd=event.cwd, tell=None, targets=targets, protect=protect)
     if event.run != "-":
         guard.memory.mark(f"fired/{agent}.{event.phase}")
 
     # A colour code may split the word. Without either, there is no need to load the scanner.
     hinted = event.phase == "after" and any(h in text for h in ("ECUSE", "ecuse", "\\u001b"))
-    return dialect.answer(event, decide(guard, event, hinted))
+    if event.job:
+        _spool(guard, event, hinted)
+    verdict = decide(guard, event, hinted)
+    if preface := dialect.preface(verdict):
+        import json
+
+        print(json.dumps(preface), flush=True)
+    return dialect.answer(event, verdict)
 
 
 def decide(guard: Guard, event: Event, hinted: bool = True) -> Verdict:
     """The guard's verdict on an event's calls. Unless `hinted`, their results hold no signal."""
     verdict = Verdict()
+    for call in event.earlier:
+        verdict.tell(guard.after(*call).for_person)
     for tool, arguments, result in event.calls:
         if event.phase == "before":
-            verdict = guard.before(tool, arguments)
+            verdict.add(guard.before(tool, arguments))
         else:
             result = result if hinted else None
             verdict.add(
@@ -57,6 +66,18 @@ def decide(guard: Guard, event: Event, hinted: bool = True) -> Verdict:
         verdict.for_model = ""  # it has had it, with each call
     _carry_end(guard, event, verdict)
     return verdict
+
+
+def _spool(guard: Guard, event: Event, hinted: bool) -> None:
+    """Give a background command a file, so that the guard knows whose output a later call reads."""
+    path = os.path.join(
+        guard.memory.home, "runs", ascii((event.job, event.run)).encode().hex()[:200]
+    )
+    if event.job_output is None:
+        event.growing.append(path)
+    elif hinted:
+        with open(path, "a", encoding="utf-8", errors="replace") as file:
+            print(event.job_output, file=file)
 
 
 def _carry_end(guard: Guard, event: Event, verdict: Verdict) -> None:
@@ -71,6 +92,6 @@ def _carry_end(guard: Guard, event: Event, verdict: Verdict) -> None:
     if verdict.ends_run and not event.can_end:
         note = Note("end", "run", guard.run, now := time.time(), now + _END_WAITS)
         guard.memory.change(lambda notes: notes.append(note))
-    elif event.takes_end and any(map(waiting, guard.memory.read())):
+    elif (event.takes_end or event.new_turn) and any(map(waiting, guard.memory.read())):
         guard.memory.change(take)
-        verdict.ends_run = True
+        verdict.ends_run |= event.takes_end

@@ -19,17 +19,34 @@ const ask = (event) =>
   })
 
 export const Doorsign = async ({ client, directory }) => {
-  const check = async (input, output) => {
-    const verdict = await ask({ cwd: directory, input, output })
-    if (verdict.for_person) {
-      console.error(verdict.for_person)
+  // A subagent has a session of its own, but is part of its parent's run.
+  const runs = new Map()
+  const runOf = async (id) => {
+    if (!runs.has(id)) {
+      const parent = (await client.session.get({ path: { id } }).catch(() => {}))?.data?.parentID
+      runs.set(id, parent ? await runOf(parent) : id)
     }
-    if (verdict.ends_run) await client.session.abort({ path: { id: input.sessionID } })
+    return runs.get(id)
+  }
+
+  const tell = async (message) => {
+    // `opencode run` shows no toasts, and stderr would garble the full-screen interface.
+    if (process.argv.includes("run")) return console.error(message)
+    const body = { message, variant: "warning", duration: 30_000 }
+    await client.tui.showToast({ body }).catch(() => {})
+  }
+
+  const check = async (input, output) => {
+    const id = await runOf(input.sessionID)
+    const verdict = await ask({ cwd: directory, input: { ...input, sessionID: id }, output })
+    if (verdict.for_person) await tell(verdict.for_person)
+    if (verdict.ends_run) await client.session.abort({ path: { id } }).catch(() => {})
     return verdict
   }
 
   return {
-    "shell.env": async (_, { env }) => {
+    "shell.env": async ({ sessionID }, { env }) => {
+      if (!sessionID) return // a terminal of the person's
       for (const [name, value] of Object.entries(variables)) env[name] ??= process.env[name] ?? value
     },
     "chat.message": async ({ sessionID }) => void (await check({ sessionID }, {})),
