@@ -16,6 +16,8 @@ PROTOCOL_3 = struct.pack("!HH", 3, 0)
 TLS_HANDSHAKE = b"\x16"
 ALPN = "postgresql"
 
+TERMINATE = b"X\0\0\0\4"
+
 AUTH_OK = struct.pack("!I", 0)
 AUTH_SASL = struct.pack("!I", 10)
 

@@ -11,11 +11,14 @@ import gzip
 import logging
 import os
 import stat
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
+from doorsign.audit.copies import Copies
 from doorsign.audit.record import Record
 from doorsign.errors import DoorsignError
 
@@ -30,10 +33,20 @@ def default_state_dir() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "doorsign"
 
 
+@dataclass
+class Counts:
+    """Since the door started."""
+
+    written: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    lost: int = 0  # to the file, or to a copy
+
+
 class AuditLog:
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, also_to: Collection[str] = ()) -> None:
         self.path = state_dir / FILE_NAME
-        self.lost = 0
+        self.lost = 0  # and not yet owned up to in the file
+        self.counts = Counts()
+        self._copies = Copies(also_to) if also_to else None
 
     def prepare(self) -> None:
         """Raises DoorsignError if the log could never be private here. A full disk is no error."""
@@ -57,12 +70,17 @@ class AuditLog:
 
     def write(self, record: Record) -> None:
         self.catch_up()
+        self.counts.written[record.protocol or "", record.event, record.directive or ""] += 1
         try:
-            self._append(msgspec.json.encode(record) + b"\n")
+            line = msgspec.json.encode(record) + b"\n"
+            if self._copies and not self._copies.send(line):
+                self.counts.lost += 1
+            self._append(line)
         except (OSError, UnicodeError) as error:
             if not self.lost:
                 logger.error("audit records are being lost, and counted: %s", error)
             self.lost += 1
+            self.counts.lost += 1
 
     def catch_up(self) -> None:
         """Write the count of lost records, if there is one and there is room."""
@@ -77,6 +95,8 @@ class AuditLog:
 
     def close(self) -> None:
         self.catch_up()
+        if self._copies:
+            self._copies.close()
         if self.lost:
             logger.error("%d audit records were lost, and the log has no room to say so", self.lost)
 

@@ -89,6 +89,7 @@ def explain(args: argparse.Namespace) -> int:
                 "signal": shown and shown.sentinel(),
                 "notice": shown and shown.notice,
                 "refused": bool(rule and rule.refuses(visit)),
+                "slowed": bool(rule and rule.slows(visit)),
                 "tried": [{"rule": r.number, "conditions": _tests(r, visit)} for r in tried],
             }
         )
@@ -101,8 +102,9 @@ def explain(args: argparse.Namespace) -> int:
             print(f"  {'yes' if test['holds'] else 'no':3}  {test['key']}: {test['why']}")
     if shown:
         print("\n" + shown.text(), end="")
-        if shown.refuses(visit):
-            print("\nThe client is turned away: it declares itself an agent.")
+        if shown.refuses(visit) or shown.slows(visit):
+            fate = "slowed" if shown.slows(visit) else "turned away"
+            print(f"\nThe client is {fate}: it declares itself an agent.")
     else:
         print("\nNo signal:", f"rule {rule.number} exempts it." if rule else "no rule matches.")
     return FINE

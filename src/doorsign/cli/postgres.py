@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from doorsign.audit import default_state_dir
+from doorsign.audit.copies import PLACES
 from doorsign.cli import FINE, common, doors
 from doorsign.doors.door import Door
 from doorsign.doors.postgres import workers
@@ -25,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     command = common.subcommand(commands, "proxy", proxy)
     command.epilog = "An ADDRESS is HOST:PORT, [IPV6]:PORT, or /SOCKET/FOLDER:PORT."
-    doors.add_options(command)
+    doors.add_options(command, copies=PLACES)
     add, endpoint = command.add_argument, common.explained(Endpoint.parse)
     add("--upstream", type=endpoint, required=True, metavar="ADDRESS", help="the real server")
     add(
@@ -63,9 +64,9 @@ def proxy(args: argparse.Namespace) -> int:
     doors.log_to_stderr()
     args.listen, args.allow = tuple(args.listen or [DEFAULT_LISTEN]), tuple(args.allow)
     settings = Settings(**{field.name: getattr(args, field.name) for field in fields(Settings)})
-    door = Door(args.policy, args.state_dir or default_state_dir())
+    door = Door(args.policy, args.state_dir or default_state_dir(), audit_to=args.audit_to or ())
     door.log.prepare()
-    workers.run(Proxy(settings, door))
+    workers.run(Proxy(settings, door), doors.metrics_listener(args.metrics))
     return FINE
 
 

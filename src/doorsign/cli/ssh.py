@@ -16,7 +16,8 @@ if TYPE_CHECKING:  # a login may be waiting for the recorder, which has no use f
 def configure(parser: argparse.ArgumentParser) -> None:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     installing = common.subcommand(commands, "install", install)
-    doors.add_options(installing)
+    doors.add_options(installing, copies=("syslog", "off"))
+    installing.epilog = "--state-dir, --audit-to and --metrics are kept. The last two take `off`."
     for changing in (installing, common.subcommand(commands, "uninstall", uninstall)):
         add = changing.add_argument
         add("--dry-run", action="store_true", help="show the changes, and make none")
@@ -44,6 +45,8 @@ def install(args: argparse.Namespace) -> int:
         args.sshd_config,
         dry_run=args.dry_run,
         reload=not args.no_reload,
+        syslog=args.audit_to and args.audit_to[-1] == "syslog",
+        metrics="" if args.metrics == "off" else args.metrics,
     )
     report.notes.append(
         f"Sessions follow edits to {args.policy} at once. The banner changes at the next install."

@@ -1,95 +1,146 @@
-"""What all doors share: ask the policy, give the signal an id, and record what follows."""
+"""What all doors share: rule on each client, and bring an operator's halt to the open sessions."""
 
-import secrets
+import logging
+import os
 import time
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from doorsign import policy
-from doorsign.audit import AuditLog, Event, Record
+from doorsign.audit import AuditLog
+from doorsign.doors import granting, halts
 from doorsign.doors.reloading import Reloading
+from doorsign.doors.roster import Presence, Roster
+from doorsign.doors.session import Ruling, Session, new_id, record
+from doorsign.errors import DoorsignError
+from doorsign.grants import Grant
 from doorsign.policy import Policy, Rule, Visit
-from doorsign.policy.rules import ID_LENGTH, REFUSAL
 
-TICK = 0.25  # seconds between looks at the policy file
+TICK = 0.25  # seconds between looks at the policy and the controls
+PACE = 1.0  # seconds between one user's requests, when they are slowed
+MAX_DELAY = 5.0
 
-
-def new_id() -> str:
-    return secrets.token_hex(ID_LENGTH // 2)
+logger = logging.getLogger(__name__)
 
 
 class Door:
-    def __init__(self, policy_file: Path, state_dir: Path, fallback: Policy | None = None) -> None:
+    def __init__(
+        self,
+        policy_file: Path,
+        state_dir: Path,
+        fallback: Policy | None = None,
+        audit_to: Collection[str] = (),
+    ) -> None:
         self.policy = Reloading(lambda: policy.load(policy_file), policy_file, fallback=fallback)
-        self.log = AuditLog(state_dir)
+        self.state_dir = state_dir
+        self.log = AuditLog(state_dir, audit_to)
+        self.halts, self.grants = halts.shelf(state_dir), granting.shelf(state_dir)
+        self.roster = Roster()
+        self._turns: dict[str | None, float] = {}  # each slowed user's last
+        self._explained: set[tuple[str, str]] = set()
+        self.halts.refresh()
+        self.grants.refresh()
 
-    def tick(self) -> bool:
-        """To be called every TICK. Returns whether the policy changed."""
+    def succeed(self, other: "Door") -> None:
+        """Take over the open sessions and the counts of the door that this one replaces."""
+        self.roster, self.log.counts = other.roster, other.log.counts
+        self.log.lost, other.log.lost = other.log.lost, 0
+        self.bring_halts(self.roster)
+
+    def tick(self) -> None:
+        """To be called every TICK, after `refresh`."""
         self.log.catch_up()
-        return self.policy.refresh()
+        self.roster.publish(self.state_dir, self.presence())
 
-    def meet(self, visit: Visit, connection: str | None = None) -> "Session | None":
-        """The session of a client that is to be shown a signal. Nothing is recorded yet."""
+    def refresh(self) -> bool:
+        """Follow the policy and the controls. Returns whether the policy changed."""
+        changed = self.policy.refresh()
+        self.grants.refresh()
+        if self.halts.refresh() or (changed and self.halts.items):
+            self.bring_halts(self.roster)
+        return changed
+
+    def close(self) -> None:
+        self.roster.withdraw()
+        self.log.close()
+
+    def presence(self) -> Presence:
+        return Presence(
+            host=os.uname().nodename,
+            pid=os.getpid(),
+            door=self.roster.door,
+            controls=[*self.halts.items, *self.grants.items],
+            reached=self.roster.reached,
+            records=[(*labels, count) for labels, count in self.log.counts.written.items()],
+            lost=self.log.counts.lost,
+            sessions=self.roster.entries(),
+        )
+
+    def ruling(self, visit: Visit, ids: Collection[str] = ()) -> Ruling:
         rule = self.policy.value.match(visit)
-        return Session(self.log, visit, rule, connection) if rule and rule.signal else None
+        if rule and not rule.signal:
+            return Ruling(exempt=True)
+        if selecting := [halt for halt in self.halts.items.values() if halt.selects(visit, ids)]:
+            halt = max(selecting, key=lambda halt: (halt.terminate, halt.time))
+            return Ruling(halt.rule(rule), halt=halt)
+        if rule and (grant := self._grant(visit, rule)):
+            return Ruling(granting.granted(rule), grant=grant)
+        return Ruling(rule)
+
+    def meet(self, visit: Visit, connection: str | None = None, kin: Collection[str] = ()) -> Session:
+        """Nothing is recorded yet. Once it is admitted, it is to join the roster."""
+        return Session(self.log, visit, self.ruling(visit, kin), connection)
 
     def turn_away(self, visit: Visit, cause: str) -> None:
         """Record a refusal that is the door's own, and no rule's."""
-        self.log.write(_record("refused", visit, id=new_id(), cause=cause))
+        self.log.write(record("refused", visit, id=new_id(), cause=cause))
+
+    def delay(self, session: Session) -> float:
+        """How long its next request has to wait. One user's sessions queue up together."""
+        if not session.is_slowed:
+            return 0
+        now, user = time.monotonic(), session.visit.user
+        self._turns = {each: turn for each, turn in self._turns.items() if turn > now}
+        self._turns[user] = min(self._turns.get(user, now) + PACE, now + MAX_DELAY)
+        return self._turns[user] - now
+
+    def bring_halts(self, sessions: Iterable[Session]) -> None:
+        now = datetime.now(UTC)
+        for session in sessions:
+            ruling = self.ruling(replace(session.visit, time=now), {session.id, *session.kin})
+            halt, before = ruling.halt, session.ruling.halt
+            if halt == before:
+                continue
+            if halt and not _is_operators(session, halt):
+                self.roster.reached[halt.id] += 1
+                try:
+                    session.halted(ruling)
+                except Exception:  # the others must still get it
+                    logger.exception("can't halt session %s", session.id)
+            elif not halt:
+                session.ruling, session.gone_on = ruling, session.gone_on or bool(before)
+            self.roster.changed(session)
+
+    def _grant(self, visit: Visit, rule: Rule) -> Grant | None:
+        if not rule.signal or rule.signal.directive != "deny":
+            return None
+        for grant in self.grants.items.values():
+            if grant.user == visit.user:
+                try:
+                    granting.check(grant, visit, rule, self.policy.value)
+                except DoorsignError as error:
+                    if (grant.id, str(error)) not in self._explained:
+                        logger.warning("grant %s doesn't count: %s", grant.id, error)
+                    self._explained.add((grant.id, str(error)))
+                else:
+                    return grant
+        return None
 
 
-class Session:
-    """One signal, shown to one client."""
-
-    def __init__(self, log: AuditLog, visit: Visit, rule: Rule, connection: str | None) -> None:
-        self.id = new_id()
-        self.visit, self.rule = visit, rule
-        self._log, self._connection = log, connection
-        self._started = time.monotonic()
-
-    @property
-    def refuses(self) -> bool:
-        return self.rule.refuses(self.visit)
-
-    @property
-    def sentinel(self) -> str:
-        return self.rule.sentinel(self.id)
-
-    @property
-    def notice(self) -> str:
-        return f"{self.rule.notice}\n{REFUSAL}" if self.refuses else self.rule.notice
-
-    @property
-    def text(self) -> str:
-        return f"{self.sentinel}\n{self.notice}\n"
-
-    def signalled(self, via: str) -> None:
-        self._record("signalled", via=via)
-
-    def went_on(self) -> None:
-        self._record("went_on")
-
-    def refused(self) -> None:
-        self._record("refused", cause="agent")
-
-    def closed(self, cause: str | None = None) -> None:
-        self._record("closed", cause=cause, seconds=round(time.monotonic() - self._started, 3))
-
-    def _record(self, event: Event, **fields: object) -> None:
-        signal = self.rule.signal
-        assert signal
-        fields |= {"directive": signal.directive, "reason": signal.params.get("reason")}
-        fields |= {"id": self.id, "rule": self.rule.number, "connection": self._connection}
-        self._log.write(_record(event, self.visit, **fields))
-
-
-def _record(event: Event, visit: Visit, **fields: object) -> Record:
-    return Record.now(
-        event,
-        protocol=visit.protocol,
-        user=visit.user,
-        client=str(visit.address) if visit.address else None,
-        database=visit.database,
-        application=visit.application,
-        agent=visit.agent,
-        **fields,
-    )
+def _is_operators(session: Session, halt: halts.Halt) -> bool:
+    """The session in which the halt was given, or one that its operator has opened since."""
+    if session.visit.time > halt.time:
+        return halt.terminate and not halt.refuses(session.visit)
+    return halt.by.host == os.uname().nodename and session.pid in halt.by.pids

@@ -17,6 +17,7 @@ class Reloading(Generic[T]):
         """Without a fallback, a first load that fails is raised."""
         self._load, self._files = load, files
         self._seen: object = None
+        self.is_current = True  # false while the files' last edit is being ignored
         if fallback is None:
             self._seen = self._versions()
             self.value = load()
@@ -29,9 +30,9 @@ class Reloading(Generic[T]):
         versions = self._versions()
         if versions == self._seen:
             return False
-        self._seen = versions
+        self._seen, self.is_current = versions, False
         try:
-            self.value = self._load()
+            self.value, self.is_current = self._load(), True
         except (DoorsignError, OSError) as error:
             logger.error("keeping the last good %s: %s", self._files[0], error)
             return False

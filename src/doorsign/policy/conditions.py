@@ -30,6 +30,7 @@ class Visit:
     namespace: str | None = None
     groups: tuple[str, ...] = ()
     agent: bool = False  # it declared itself one
+    server: tuple[str, int] | None = None  # the address that it connected to
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 

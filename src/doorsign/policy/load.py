@@ -38,8 +38,14 @@ _SHARED: Readers = {
     "contact": values.parameter,
     "version": values.one_of(*grammar.VERSIONS),
     "timezone": values.zone,
+    "owners": values.several(values.owner),
 }
-_TOP: Readers = {**_SHARED, "format": values.one_of("1"), "rule": lambda tables: tables}
+_TOP: Readers = {
+    **_SHARED,
+    "format": values.one_of("1"),
+    "hosts": values.several(values.host),
+    "rule": lambda tables: tables,
+}
 _RULE: Readers = {
     "directive": values.one_of(*DIRECTIVES, "none"),
     "refuse_agents": values.flag,
@@ -160,7 +166,7 @@ class _Loader:
             rules.append(self._rule(defaults, table))
             if all(problem.severity != "error" for problem in self.problems[known:]):
                 self._check_reached(rules[-1])
-        return Policy(tuple(rules))
+        return Policy(tuple(rules), defaults.get("hosts") or ())
 
     def _check_reached(self, rule: Rule) -> None:
         """Warn if an earlier rule asks for only some of the same conditions."""
@@ -212,6 +218,8 @@ class _Loader:
         params = {key: keys[key] for key in _PARAMETERS if keys.get(key)}
         if expires := self._instant(keys, "expires"):
             params["expires"] = expires.astimezone(UTC).isoformat().replace("+00:00", "Z")
+        if directive == "deny" and keys.get("owners"):  # a grant lifts nothing else
+            params["owners"] = ",".join(dict.fromkeys(keys["owners"]))
         signal = Signal(directive, params, keys.get("version") or grammar.VERSION)
         if not signal.in_force():
             self._report("expires", "it has passed, so agents will go on", "remove it", "warning")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 
 from doorsign.policy.conditions import Condition, Visit
 from doorsign.signal import Directive, Signal, render
@@ -33,9 +34,27 @@ class Rule:
     def matches(self, visit: Visit) -> bool:
         return all(condition.holds(visit) for condition in self.conditions.values())
 
+    @property
+    def refuses_agents(self) -> bool:
+        return self._is_enforced() and not self._is_throttle
+
     def refuses(self, visit: Visit) -> bool:
-        in_force = self.signal is not None and self.signal.in_force(visit.time)
-        return self.refuse_agents and visit.agent and in_force
+        return visit.agent and self._is_enforced(visit.time) and not self._is_throttle
+
+    def slows(self, visit: Visit) -> bool:
+        return visit.agent and self._is_enforced(visit.time) and self._is_throttle
+
+    def _is_enforced(self, now: datetime | None = None) -> bool:
+        return self.refuse_agents and self.signal is not None and self.signal.in_force(now)
+
+    @property
+    def _is_throttle(self) -> bool:
+        return self.signal is not None and self.signal.directive == "throttle"
+
+    @property
+    def owners(self) -> list[str]:
+        """The fingerprints of the keys whose grants lift this rule's deny."""
+        return self.signal.params.get("owners", "").split(",") if self.signal else []
 
     def sentinel(self, signal_id: str | None = None) -> str:
         """The signal's line. A banner, which is the same for everyone, has no id."""
@@ -50,6 +69,7 @@ class Rule:
 @dataclass(frozen=True)
 class Policy:
     rules: tuple[Rule, ...]
+    hosts: tuple[str, ...] = ()  # the names by which clients reach its doors
 
     def match(self, visit: Visit) -> Rule | None:
         return next((rule for rule in self.rules if rule.matches(visit)), None)

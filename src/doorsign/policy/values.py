@@ -1,5 +1,8 @@
 """Read one value of the policy file, or say what is wrong with it and how to fix it."""
 
+import base64
+from contextlib import suppress
+from doorsign import grants
 import difflib
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -121,6 +124,28 @@ def url(value: object) -> str:
     if not re.fullmatch(r"(?i)[a-z][a-z0-9+.-]*:\S+", written := parameter(value)):
         raise BadValueError(f"{written!r} is not a URL", "write it in full, from https://")
     return written
+
+
+def owner(value: object) -> str:
+    """The fingerprint of a line from a .pub file. A fingerprint stands for itself."""
+    words = text(value).split()
+    if words and re.fullmatch(r"SHA256:[A-Za-z0-9+/]{43}", words[0]):
+        return words[0]
+    with suppress(ValueError):
+        kind, encoded, *_ = words
+        blob = base64.b64decode(encoded, validate=True)
+        if kind == "ssh-ed25519" and blob[:-32] == grants.KEY_PREFIX:
+            return grants.fingerprint(blob[-32:])
+    # The value is not repeated: it may be a private key.
+    fix = 'paste the line from its .pub file, which starts "ssh-ed25519 AAAA"'
+    raise BadValueError("it is not an Ed25519 public key or a fingerprint", fix)
+
+
+def host(value: object) -> str:
+    name = text(value).lower()
+    if not re.fullmatch(r"(?:[a-z0-9_.-]+|\[[0-9a-f:]+\])(?::[0-9]{1,5})?", name):
+        raise BadValueError(f"{value!r} is not a host", 'write "db.example" or "db.example:6432"')
+    return name.strip("[]") if name.endswith("]") else name
 
 
 def notice(value: object) -> str:

@@ -11,7 +11,8 @@ from dataclasses import replace
 from enum import Enum, auto
 
 from doorsign import pgwire
-from doorsign.doors.door import Door, Session
+from doorsign.doors.door import Door
+from doorsign.doors.session import Session
 from doorsign.policy import Visit
 from doorsign.policy.conditions import Address, declares_agent
 
@@ -30,10 +31,12 @@ class Stage(Enum):
     REFUSED = auto()
 
 
-def visit_from(parameters: dict[str, str], address: Address | None) -> Visit:
+def visit_from(
+    parameters: dict[str, str], address: Address | None, server: tuple[str, int] | None = None
+) -> Visit:
     user = pgwire.name(parameters.get("user", ""))
     visit = Visit("postgres", user, address, pgwire.name(parameters.get("database", "")) or user)
-    return _named(visit, parameters.get("application_name", ""))
+    return _named(replace(visit, server=server), parameters.get("application_name", ""))
 
 
 def _named(visit: Visit, application: str) -> Visit:
@@ -47,7 +50,8 @@ class Login:
     def __init__(self, door: Door, visit: Visit, *, client_tls: bool, seen_as_itself: bool) -> None:
         """`seen_as_itself`: the server would see this client as it sees the proxy."""
         self.stage = Stage.LOGIN
-        self.session: Session | None = None
+        self.session: Session | None = None  # once the server is ready
+        self.cancel_key = b""
         self.to_client, self.to_server = bytearray(), bytearray()
         self._from_client, self._from_server = bytearray(), bytearray()
         self._door, self._visit = door, visit
@@ -82,7 +86,8 @@ class Login:
             # Most drivers drop a notice that comes before they have a connection object. This one
             # waits for the server's reply: any sooner, and a client that writes and hangs up would
             # have its connection reset, with some of its statement unsent.
-            self.to_client += pgwire.notice(self.session.sentinel, self.session.notice)
+            if self.session.ruling.rule:  # a halt may have ended since
+                self.to_client += pgwire.notice(self.session.sentinel, self.session.notice)
             self._relay(Stage.RELAY)
         while self.stage in (Stage.LOGIN, Stage.IDLE) and (
             message := pgwire.take_message(self._from_server, MAX_SERVER_MESSAGE)
@@ -96,6 +101,8 @@ class Login:
                 # The server's word on the name is final: `options` or the role may have set it.
                 if kind == b"S" and (name := pgwire.read_pairs(body).get("application_name")):
                     self._visit = _named(self._visit, name)
+                elif kind == b"K":
+                    self.cancel_key = body
                 self.to_client += pgwire.message(kind, body)
 
     def _authentication(self, body: bytes) -> None:
@@ -116,11 +123,11 @@ class Login:
 
     def _ready(self, body: bytes) -> None:
         session = self.session = self._door.meet(self._visit)
-        if session and session.refuses:
+        if session.refuses:
             session.signalled("error")
             session.refused()
             self._refuse(session.sentinel, session.notice)
-        elif session:
+        elif session.ruling.rule:
             session.signalled("notice")
             self.to_client += pgwire.notice(session.sentinel, session.notice)
             self.to_client += pgwire.parameter_status(pgwire.SIGNAL_PARAMETER, session.sentinel)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import socket
+from collections.abc import Coroutine
 from dataclasses import dataclass
 
 from doorsign import pgwire
@@ -22,6 +23,7 @@ from doorsign.policy.conditions import Address, Networks
 CANNOT_CONNECT_NOW = "57P03"  # the one code that makes pg_isready fail, and libpq try its next host
 REJECTED = "08004"
 SPARE_DESCRIPTORS = 32
+MAX_CANCELS = 8  # at once: the server forks for each
 
 BINDING_WARNING = """\
 the proxy's certificate is not the server's, so SCRAM channel binding will fail: libpq clients \
@@ -40,6 +42,7 @@ class _Peer:
     address: Address | None  # None on a Unix socket
     uid: int | None  # None over TCP
     needs_tls: bool
+    server: tuple[str, int]  # where it reached us
 
 
 class Proxy:
@@ -49,31 +52,45 @@ class Proxy:
         cert, key = settings.tls_cert, settings.tls_key
         self._tls = Reloading(lambda: load_identity(cert, key), cert, key) if cert and key else None
         self._openings: set[asyncio.Task[None]] = set()
-        self._relays: set[Relay] = set()
+        self.relays: set[Relay] = set()
         self._complaint: str | None = None
+        self._cancelling = asyncio.Semaphore(MAX_CANCELS)
 
     @property
     def connections(self) -> int:
-        return len(self._openings) + len(self._relays)
+        return len(self._openings) + len(self.relays)
 
     def is_full(self) -> bool:
         """Whether one more session could leave the others, or the log, short of a descriptor."""
         return 2 * self.connections + SPARE_DESCRIPTORS >= os.sysconf("SC_OPEN_MAX")
 
-    def tick(self) -> None:
-        self.door.tick()
+    def refresh(self) -> None:
+        self.door.refresh()
         if self._tls:
             self._tls.refresh()
 
     def accept(self, client: socket.socket, public: bool) -> None:
-        task = asyncio.create_task(self._open(client, public))
+        self._start(self._open(client, public))
+
+    def cancel(self, key: bytes) -> None:
+        async def cancel() -> None:
+            try:
+                async with self._cancelling:
+                    await self._cancel(pgwire.CANCEL_REQUEST + key)
+            except (UpstreamError, OSError) as error:
+                logger.error("a terminated session's query may still be running: %s", error)
+
+        self._start(cancel())
+
+    def _start(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
         self._openings.add(task)
         task.add_done_callback(self._openings.discard)
 
     def abort(self) -> None:
         for task in self._openings:
             task.cancel()
-        for relay in list(self._relays):
+        for relay in list(self.relays):
             relay.abort("shutdown")
 
     async def check_upstream(self) -> None:
@@ -142,7 +159,7 @@ class Proxy:
         if not cancel and not packet.startswith(pgwire.PROTOCOL_3[:2]):
             raise pgwire.ProtocolError("expected a startup packet of protocol 3")
         parameters = {} if cancel else pgwire.read_pairs(packet[4:])
-        visit = visit_from(parameters, peer.address)
+        visit = visit_from(parameters, peer.address, peer.server)
         if peer.address and self.settings.allow and not Networks(self.settings.allow).holds(visit):
             self._turn_away(client, visit, "network", f"{peer.address} is not an allowed address")
         elif cancel:  # in plaintext too: before version 17, libpq sends it no other way
@@ -162,8 +179,8 @@ class Proxy:
 
     def _answer_probe(self, client: Stream, visit: Visit) -> None:
         """The parameter is the answer, and empty for no signal. The server isn't troubled."""
-        rule = self.door.policy.value.match(visit)
-        sentinel = rule.sentinel() if rule and rule.signal else ""
+        rule = self.door.ruling(visit).rule
+        sentinel = rule.sentinel() if rule else ""
         client.write(pgwire.parameter_status(pgwire.SIGNAL_PARAMETER, sentinel))
         client.write(pgwire.fatal(REJECTED, "doorsign: a probe starts no session"))
 
@@ -182,10 +199,13 @@ class Proxy:
         same = peer.address == seen_as(server) if peer.address else peer.uid == os.geteuid()
         login = Login(self.door, visit, client_tls=bool(client.tls), seen_as_itself=same)
         server.write(pgwire.packet(packet))
-        Relay(client, server, login, self.settings.login_timeout, self._relays)
+        Relay(client, server, login, self.settings.login_timeout, self)
 
 
 def _identify(sock: socket.socket, public: bool) -> _Peer:
+    here = sock.getsockname()
     if sock.family == socket.AF_UNIX:
-        return _Peer(None, daemon.peer_process(sock)[1], needs_tls=False)
-    return _Peer(client_address(sock.getpeername()[0]), None, needs_tls=public)
+        server = ("localhost", int(here.rpartition(".")[2]))
+        return _Peer(None, daemon.peer_process(sock)[1], False, server)
+    server = (str(client_address(here[0])), here[1])
+    return _Peer(client_address(sock.getpeername()[0]), None, public, server)

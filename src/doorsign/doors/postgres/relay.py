@@ -4,18 +4,31 @@ Invariants:
 - Neither side is read while the other can't be written, so memory doesn't grow with a result.
 - Whatever was read from one side is written to the other before that is closed, however slowly.
 - Once one side is gone the other is not read, so the server finds out as it would with no proxy.
+- A halt that cancels a query has ended the session first, so the server runs nothing after it.
 """
 
 import asyncio
 import logging
+import socket
+import struct
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Protocol
 
 from doorsign import pgwire
+from doorsign.doors.door import Door
+from doorsign.doors.postgres.framing import Framer
 from doorsign.doors.postgres.login import Login, Stage
+from doorsign.doors.postgres.pacing import Pacer, Receiver
+from doorsign.doors.session import Session
 from doorsign.pgstream import Stream
 
 PROTOCOL_VIOLATION = "08P01"
+ADMIN_SHUTDOWN = "57P01"
 GOODBYE_GRACE = 1  # seconds
+ROW_GRACE = 0.5  # for the end of a long row, which the FATAL of a halt has to wait for
+FATAL_GRACE = 10  # for a terminated client to read what it has been sent
 
 
 def is_news(record: logging.LogRecord) -> bool:
@@ -63,21 +76,30 @@ class _End(asyncio.Protocol):
         self._relay.lost(self)
 
 
+class Owner(Protocol):
+    door: Door
+    relays: set["Relay"]
+
+    def cancel(self, key: bytes) -> None:
+        """Ask the server to cancel the query of the backend with that key."""
+
+
 class Relay:
     def __init__(
-        self, client: Stream, server: Stream, login: Login, timeout: float, live: set["Relay"]
+        self, client: Stream, server: Stream, login: Login, timeout: float, owner: Owner
     ) -> None:
-        """Take over both connections, and stay in `live` until both have closed."""
+        """Take over both connections, and stay among the owner's until both have closed."""
         self._client, self._server = _End(self, client, server), _End(self, server, client)
         self._open = {self._client, self._server}
-        self._login, self._live = login, live
-        self._client_ended = False
+        self._login, self._owner = login, owner
+        self._framer = Framer((client.tls or client.transport).write)
+        self._pacer: Pacer | None = None
+        self._client_ended = self._watching = self._terminating = False
         self._cause: str | None = None
         late = f"login took over {timeout:g} seconds"
         self._deadline = asyncio.get_running_loop().call_later(timeout, self._fail, late)
-        live.add(self)
-        self._client.deliver_to(lambda data: self._step(login.from_client, data))
-        self._server.deliver_to(lambda data: self._step(login.from_server, data))
+        owner.relays.add(self)
+        self._route()
         self._step(login.from_client, bytes(client.unread))
         client.unread.clear()
         for end in (self._client, self._server):
@@ -107,30 +129,91 @@ class Relay:
         if not self._open:
             if self._login.session:
                 self._login.session.closed(self._cause)
-            self._live.discard(self)
+            self._owner.relays.discard(self)
 
-    def _step(self, feed: Callable[[bytes], None], data: bytes) -> None:
-        login, client, server = self._login, self._client.stream, self._server.stream
+    def _route(self) -> None:
+        """Choose what each side's bytes go to. In the end, the client's run no Python at all."""
+        login, server = self._login, self._server.stream
+        up: Receiver = partial(self._step, login.from_client)
+        down: Receiver = partial(self._step, login.from_server)
+        if login.stage is Stage.RELAY:
+            up, down = (server.tls or server.transport).write, self._framer.feed
+        if self._terminating:
+            up = _discard
+        elif self._watching:
+            up = partial(self._watch, up)
+        if self._pacer:
+            up, down = self._pacer.around(up, down)
+        self._client.deliver_to(up)
+        self._server.deliver_to(down)
+
+    def _step(self, feed: Receiver, data: bytes) -> None:
+        login, stage = self._login, self._login.stage
         try:
             feed(data)
         except pgwire.ProtocolError as error:
             self._fail(str(error))
             return
-        for stream, pending in ((client, login.to_client), (server, login.to_server)):
-            if pending:
-                stream.write(bytes(pending))
-                pending.clear()
-        if login.stage is not Stage.LOGIN:
-            self._deadline.cancel()
+        if login.to_client and not self._client.stream.transport.is_closing():
+            self._framer.feed(bytes(login.to_client))
+        if login.to_server:
+            self._server.stream.write(bytes(login.to_server))
+        login.to_client.clear()
+        login.to_server.clear()
         if login.stage is Stage.REFUSED:
             self._close()
-        elif login.stage is Stage.RELAY:  # from here on, plaintext runs no Python at all
-            self._client.deliver_to((server.tls or server.transport).write)
-            self._server.deliver_to((client.tls or client.transport).write)
+        elif login.stage is not stage:
+            if stage is Stage.LOGIN and login.session:
+                self._admit(login.session)
+            self._route()
         self._pass_eof()
 
+    def _admit(self, session: Session) -> None:
+        self._deadline.cancel()
+        door = self._owner.door
+        session.deliver = partial(self._halt, session)
+        door.roster.join(session)
+        if session.is_slowed:
+            client = self._client.stream.transport
+            self._pacer = Pacer(partial(door.delay, session), client, self._pass_eof)
+
+    def _halt(self, session: Session) -> str | None:
+        assert session.ruling.halt
+        if self._terminating or self._client.stream.transport.is_closing():
+            return None
+        if session.ruling.halt.terminate:
+            self._terminating = True
+            self._deadline = asyncio.get_running_loop().call_later(ROW_GRACE, self._terminate)
+            fatal = pgwire.fatal(ADMIN_SHUTDOWN, session.sentinel, session.notice)
+            self._framer.insert(fatal, then=self._terminate)
+        else:
+            self._watching = True
+            self._framer.insert(pgwire.notice(session.sentinel, session.notice))
+        self._route()
+        return "error" if self._terminating else "notice"
+
+    def _watch(self, pass_on: Receiver, data: bytes) -> None:
+        """For the first thing that a halted client sends."""
+        session, self._watching = self._login.session, False
+        if session and session.ruling.halt and not data.startswith(pgwire.TERMINATE):
+            session.went_on()
+        self._route()
+        pass_on(data)
+
+    def _terminate(self) -> None:
+        """After a reset, the server can't report the cancelled query, and so it exits. Otherwise it
+        would go on to whatever the client had sent behind that query."""
+        server = self._server.stream.transport
+        with suppress(OSError):
+            no_linger = struct.pack("ii", 1, 0)
+            server.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
+        server.abort()
+        self._close()
+        asyncio.get_running_loop().call_later(FATAL_GRACE, self._client.stream.transport.abort)
+
     def _pass_eof(self) -> None:
-        if self._client_ended and not self._login.holds_a_query:
+        held = self._login.holds_a_query or (self._pacer and self._pacer.waiting)
+        if self._client_ended and not held:
             self._server.stream.write_eof()
 
     def _fail(self, text: str) -> None:
@@ -139,5 +222,14 @@ class Relay:
 
     def _close(self) -> None:
         self._deadline.cancel()
+        if self._terminating and self._login.cancel_key:  # also if the client has left meanwhile
+            self._owner.cancel(self._login.cancel_key)
+            self._login.cancel_key = b""
+        if not (self._terminating or self._client.stream.transport.is_closing()):
+            self._framer.flush()
         self._client.stream.close()
         self._server.stream.transport.close()
+
+
+def _discard(data: bytes) -> None:
+    pass

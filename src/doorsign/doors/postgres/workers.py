@@ -8,6 +8,7 @@ import asyncio
 import logging
 import os
 import signal
+import socket
 import time
 from functools import partial
 
@@ -24,7 +25,7 @@ STOP = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 logger = logging.getLogger(__name__)
 
 
-def run(proxy: Proxy) -> None:
+def run(proxy: Proxy, metrics: socket.socket | None) -> None:
     daemon.raise_descriptor_limit()
     logging.getLogger("asyncio").addFilter(is_news)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # files are reread unasked; a habit mustn't kill
@@ -34,12 +35,12 @@ def run(proxy: Proxy) -> None:
         places = ", ".join(str(listener.endpoint) for listener in listeners)
         logger.info("listening on %s, for the server at %s", places, proxy.settings.upstream)
         if proxy.settings.workers == 1:
-            uvloop.run(_work(proxy, listeners, supervisor=None))
+            uvloop.run(_work(proxy, listeners, metrics, supervisor=None))
         else:
-            _supervise(proxy, listeners)
+            _supervise(proxy, listeners, metrics)
 
 
-async def _work(proxy: Proxy, listeners: list[Listener], supervisor: int | None) -> None:
+async def _work(proxy: Proxy, listeners: list[Listener], metrics: socket.socket | None, supervisor: int | None) -> None:
     """Under a supervisor, SIGTERM only ever drains: systemd sends it to every process at once."""
     loop = asyncio.get_running_loop()
     acceptors = [
@@ -48,6 +49,10 @@ async def _work(proxy: Proxy, listeners: list[Listener], supervisor: int | None)
         )
         for listener in listeners
     ]
+    if metrics:
+        from doorsign.doors.metrics import Metrics
+
+        acceptors.append(Metrics(proxy.door, metrics).acceptor)
     deadline: float | None = None
 
     def stop(now: bool) -> None:
@@ -66,26 +71,27 @@ async def _work(proxy: Proxy, listeners: list[Listener], supervisor: int | None)
         loop.add_signal_handler(number, stop, number == signal.SIGQUIT)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     while deadline is None or (proxy.connections and loop.time() < deadline):
-        proxy.tick()
+        proxy.refresh()
+        proxy.door.tick()
         if supervisor and os.getppid() != supervisor:
             stop(now=False)
         await asyncio.sleep(TICK if deadline is None else TICK / 5)
     proxy.abort()
-    proxy.door.log.close()
+    proxy.door.close()
 
 
-def _supervise(proxy: Proxy, listeners: list[Listener]) -> None:
-    workers = {_fork(proxy, listeners) for _ in range(proxy.settings.workers)}
+def _supervise(proxy: Proxy, listeners: list[Listener], metrics: socket.socket | None) -> None:
+    workers = {_fork(proxy, listeners, metrics) for _ in range(proxy.settings.workers)}
     stopping = False
     while workers:
         received = signal.sigtimedwait({*STOP, signal.SIGCHLD}, TICK)
         if received and received.si_signo in STOP:
-            for listener in listeners:
-                listener.socket.close()
+            for sock in filter(None, (metrics, *(listener.socket for listener in listeners))):
+                sock.close()
             for pid in workers:
                 os.kill(pid, signal.SIGQUIT if stopping else received.si_signo)
             stopping = True
-        proxy.tick()  # so that a new worker starts from the last good policy
+        proxy.refresh()  # so that a new worker starts from the last good policy
         for pid in list(workers):
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
@@ -93,15 +99,15 @@ def _supervise(proxy: Proxy, listeners: list[Listener]) -> None:
             if ended and not stopping:
                 logger.error("replacing a worker (exit %d)", os.waitstatus_to_exitcode(status))
                 time.sleep(TICK)
-                workers.add(_fork(proxy, listeners))
+                workers.add(_fork(proxy, listeners, metrics))
 
 
-def _fork(proxy: Proxy, listeners: list[Listener]) -> int:
+def _fork(proxy: Proxy, listeners: list[Listener], metrics: socket.socket | None) -> int:
     supervisor = os.getpid()
     if pid := os.fork():
         return pid
     try:
-        uvloop.run(_work(proxy, listeners, supervisor))
+        uvloop.run(_work(proxy, listeners, metrics, supervisor))
     except BaseException:
         logger.exception("a worker failed")
         os._exit(1)

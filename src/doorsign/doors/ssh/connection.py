@@ -1,13 +1,15 @@
 """Which signal each session of an SSH connection gets, and what is recorded of it.
 
 The first session takes over the id of the banner's record, unless its signal is another. So a plain
-`ssh HOST COMMAND` is one story in the log.
+`ssh HOST COMMAND` is one story in the log. Until a session opens, the connection stands in for it
+on the roster: a halt must also find a tunnel, or a user whose own rc file hides their sessions.
 """
 
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from doorsign.doors.door import Door, Session, new_id
+from doorsign.doors.door import Door
+from doorsign.doors.session import Ruling, Session, new_id
 from doorsign.policy import Rule, Visit
 
 
@@ -15,32 +17,44 @@ class Connection:
     def __init__(self, door: Door, visit: Visit, banner: Rule | None) -> None:
         """A client has logged in, after seeing the banner of that rule."""
         self._visit, self._id = visit, new_id()
-        self._banner = None  # the banner's record, until a session takes over its id
-        if banner and banner.signal:
-            self._banner = Session(door.log, visit, banner, self._id)
-            self._banner.signalled("banner")
-        self._ran = False
+        shown = banner if banner and banner.signal else None
+        exempt = door.ruling(visit).exempt
+        self.login = Session(door.log, visit, Ruling(shown, exempt), self._id)
+        self.login.signalled("banner")
+        self._ids = self.login.kin = {self.login.id}
+        self._ran = self._merged = False
 
-    def open(self, door: Door, agent: bool) -> Session | None:
-        """The signal for a new session. Once it has been sent, call `opened`."""
-        session = door.meet(replace(self._visit, agent=agent, time=datetime.now(UTC)), self._id)
-        banner = None if self._ran else self._banner
-        if session and banner and session.rule.signal == banner.rule.signal:
-            session.id = banner.id
+    def open(self, door: Door, agent: bool, server: tuple[str, int] | None) -> Session:
+        """A new session. Once its signal has been sent, call `opened`."""
+        visit = replace(self._visit, agent=agent, server=server, time=datetime.now(UTC))
+        session = door.meet(visit, self._id, self._ids)
+        shown, (rule, _, _, grant) = self.login.ruling.rule, session.ruling
+        # A banner can't know of a grant. Under one id, the log doesn't say that it was ignored.
+        same = shown and rule and (rule.signal == shown.signal or grant)
+        if same and not (self._ran or self._merged):
+            session.id = self.login.id
+        session.kin = self._ids
         return session
 
-    def opened(self, session: Session | None) -> None:
-        if session and self._banner and session.id == self._banner.id:
-            self._banner = None
-        elif session:
-            session.signalled("stderr")
-        if session and session.refuses:
+    def opened(self, session: Session) -> None:
+        merges = session.id == self.login.id
+        session.continues(self.login) if merges else session.signalled("stderr")
+        self._merged |= merges
+        self._ids.add(session.id)
+        if self.login.roster:
+            self.login.roster.leave(self.login)
+        if session.refuses:
             session.refused()
             return
-        for each in filter(None, (None if self._ran else self._banner, session)):
-            each.went_on()
+        if not (self._ran or self._merged):
+            self.login.went_on()
+        session.went_on()
         self._ran = True
 
+    @property
+    def has_had_a_session(self) -> bool:
+        return len(self._ids) > 1 or self._merged
+
     def close(self, cause: str | None = None) -> None:
-        if self._banner:
-            self._banner.closed(cause)
+        if not self._merged:
+            self.login.closed(cause)

@@ -23,6 +23,7 @@ class _Server(asyncssh.SSHServer):
         self._ssh = conn
 
     def begin_auth(self, username: str) -> bool:
+        self._door.refresh()
         self._visit = Visit("ssh", username, client_address(HOST))
         self._banner = banner_policy(self._door.policy.value)[0].match(self._visit)
         if self._banner and self._banner.signal:
@@ -45,10 +46,11 @@ class _Server(asyncssh.SSHServer):
     def run(self, process: asyncssh.SSHServerProcess[str]) -> None:
         assert self._connection
         agent = hook.declares_agent({k.encode(): v.encode() for k, v in process.env.items()})
-        if session := self._connection.open(self._door, agent):
-            process.stderr.write(session.text)
+        server = self._ssh.get_extra_info("sockname")[:2]
+        session = self._connection.open(self._door, agent, server)
+        process.stderr.write(session.text)
         self._connection.opened(session)
-        if session and session.refuses:
+        if session.refuses:
             process.exit(255)
         elif process.command and process.command in self._answers:
             process.stdout.write(self._answers[process.command])
@@ -56,8 +58,7 @@ class _Server(asyncssh.SSHServer):
         else:
             process.stderr.write("command not found\n")
             process.exit(127)
-        if session:
-            session.closed()
+        session.closed()
 
 
 def _run(process: asyncssh.SSHServerProcess[str]) -> None:

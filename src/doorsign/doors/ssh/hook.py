@@ -10,10 +10,12 @@ with -I -S, and on each session's path, so it imports only what is built into th
 import _socket
 import posix
 import sys
+import time
 
 TIMEOUT = 2.0
 MAX_MESSAGE = 8192
-REFUSE = b"!"  # an answer's first byte, if the session must end
+# An answer is one of these, a byte with the tenths of a second to wait, and the text to print.
+REFUSE = b"!"
 ADMIT = b"."
 
 
@@ -24,7 +26,7 @@ def declares_agent(environment: "dict[bytes, bytes]") -> bool:
 
 def ask(path: str, kind: str) -> bytes:
     get = posix.environ.get
-    address = get(b"SSH_CONNECTION", b"").partition(b" ")[0] or get(b"PAM_RHOST", b"")
+    address = get(b"SSH_CONNECTION") or get(b"PAM_RHOST", b"")
     agent = b"agent" if declares_agent(posix.environ) else b""
     recorder = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
     recorder.settimeout(TIMEOUT)
@@ -36,7 +38,8 @@ def ask(path: str, kind: str) -> bytes:
 def session(path: str) -> None:
     answer = ask(path, "session")
     try:
-        posix.write(1, answer[1:])
+        posix.write(1, answer[2:])
+        time.sleep(sum(answer[1:2]) / 10)
     finally:
         if answer.startswith(REFUSE):
             # sshd ignores sshrc's exit code, and its child that is about to run the command

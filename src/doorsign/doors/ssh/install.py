@@ -35,8 +35,16 @@ class Report:
 
 
 def install(
-    policy_file: Path, state_dir: Path | None, sshd_config: Path, *, dry_run: bool, reload: bool
+    policy_file: Path,
+    state_dir: Path | None,
+    sshd_config: Path,
+    *,
+    dry_run: bool,
+    reload: bool,
+    syslog: bool | None = None,
+    metrics: str | None = None,
 ) -> Report:
+    """What is None stays as the last install had it."""
     source = policy.read(policy_file)
     if not policy_file.is_file() or policy_file.absolute().is_relative_to("/dev"):
         raise DoorsignError(f"the door goes on reading its policy, so {policy_file} must be a file")
@@ -50,6 +58,11 @@ def install(
             notes.append(f"Users other than root can change the signal, by editing {policy_file}.")
         if state_dir.exists():
             AuditLog.check_folder(state_dir)
+        served = previous.metrics if previous else None
+        if metrics and metrics != served:
+            from doorsign.doors.metrics import listen
+
+            listen(metrics).close()
         before = {v: sshd.settings(v) for v in islice(banner.samples(at_door), MAX_SAMPLES)}
         general = next(iter(before.values()))
         blocks, banners = banner.match_blocks(at_door, sshd.banners())
@@ -62,6 +75,8 @@ def install(
             sshd_config=str(sshd_config.absolute()),
             pam_file=_pam_file(general, notes),
             banners=tuple(banners),
+            syslog=bool(previous and previous.syslog) if syslog is None else syslog,
+            metrics=served if metrics is None else metrics or None,
         )
         wanted = plan.with_door(
             installation,

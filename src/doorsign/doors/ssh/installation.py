@@ -46,6 +46,8 @@ class Installation(msgspec.Struct, frozen=True):
     sshd_config: str
     pam_file: str | None
     banners: tuple[Banner, ...]
+    syslog: bool = False  # records are copied there
+    metrics: str | None = None  # the address at which the recorder serves them
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"

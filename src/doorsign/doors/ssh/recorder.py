@@ -8,6 +8,7 @@ import asyncio
 import logging
 import os
 import pwd
+import signal
 import socket
 from contextlib import suppress
 from functools import partial
@@ -16,15 +17,19 @@ from pathlib import Path
 
 from doorsign import files, policy
 from doorsign.doors import daemon
-from doorsign.doors.door import Door, Session
+from doorsign.doors.door import Door
+from doorsign.doors.session import Session
 from doorsign.doors.reloading import Reloading
-from doorsign.doors.ssh import hook, processes
+from doorsign.doors.ssh import family, hook, processes
 from doorsign.doors.ssh.banner import banner_policy
 from doorsign.doors.ssh.connection import Connection
 from doorsign.doors.ssh.installation import MANIFEST, Banner, Installation
 from doorsign.doors.ssh.processes import Process
 from doorsign.errors import DoorsignError
 from doorsign.policy import Visit, client_address
+
+KILL_AFTER = 0.5  # seconds that a terminated session's processes get to end by themselves
+FIRST_SESSION = 1  # seconds in which a connection is expected to open one, and get its signal there
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +41,9 @@ class _Installed:
         installation = Installation.read()
         file = Path(installation.policy_file)
         at_install = policy.load(file, installation.policy_source)
-        self.door = Door(file, Path(installation.state_dir), fallback=at_install)
+        copies = ["syslog"] * installation.syslog
+        self.door = Door(file, Path(installation.state_dir), at_install, copies)
+        self.metrics = installation.metrics
         try:
             self.door.log.prepare()
         except DoorsignError as error:  # nobody is here to read a refusal, so signal regardless
@@ -48,8 +55,8 @@ class _Installed:
             if banner.original
         ]
 
-    def tick(self) -> None:
-        if self.door.tick() and banner_policy(self.door.policy.value)[0] != self.banner:
+    def refresh(self) -> None:
+        if self.door.refresh() and banner_policy(self.door.policy.value)[0] != self.banner:
             logger.warning(
                 "sessions follow the new policy; for the banner, run doorsign ssh install"
             )
@@ -69,23 +76,35 @@ class Recorder:
     def __init__(self) -> None:
         self._installed = Reloading(_Installed, MANIFEST)
         self._connections: dict[int, Connection] = {}  # by the pid of sshd's privileged process
-        self._sessions: dict[int, Session | None] = {}  # by the pid that will run the command
+        self._sessions: dict[int, Session] = {}  # by the pid that will run the command
         self._answering: set[asyncio.Task[None]] = set()
+        self._census: family.Census | None = None
+
+    @property
+    def installed(self) -> _Installed:
+        return self._installed.value
 
     def tick(self) -> None:
-        self._follow_edits()
         for pid in [pid for pid in self._sessions if not processes.exists(pid)]:
-            if session := self._sessions.pop(pid):
-                session.closed()
+            self._sessions.pop(pid).closed()
         for pid in [pid for pid in self._connections if not processes.exists(pid)]:
             self._connections.pop(pid).close()
+        self._follow_edits()
+        door = self.installed.door
+        for connection in self._connections.values():
+            login = connection.login
+            if not (login.roster or connection.has_had_a_session) and login.age > FIRST_SESSION:
+                door.roster.join(login)
+                door.bring_halts([login])
+        self._census = None
+        door.tick()
 
     def close(self) -> None:
-        for session in filter(None, self._sessions.values()):
+        for session in self._sessions.values():
             session.closed("shutdown")
         for connection in self._connections.values():
             connection.close("shutdown")
-        self._installed.value.door.log.close()
+        self.installed.door.close()
 
     def accept(self, caller: socket.socket) -> None:
         task = asyncio.create_task(self._answer(caller))
@@ -93,10 +112,27 @@ class Recorder:
         task.add_done_callback(self._answering.discard)
 
     def _follow_edits(self) -> None:
-        before = self._installed.value.door.log
+        self._census, before = None, self.installed.door
         if self._installed.refresh():
-            self._installed.value.door.log.lost, before.lost = before.lost, 0
-        self._installed.value.tick()
+            self.installed.door.succeed(before)
+        self.installed.refresh()
+
+    def _attend(self, session: Session, pid: int, stderr: tuple[int, int] | None) -> None:
+        def deliver() -> str | None:
+            self._census = self._census or family.Census()
+            members = self._census.family(pid)
+            via = family.tell(members, stderr, session.text)
+            if session.ruling.halt and session.ruling.halt.terminate:
+                family.ask_to_end(members)
+                asyncio.get_running_loop().call_later(KILL_AFTER, kill, members)
+            return via
+
+        def kill(members: list[family.Member]) -> None:
+            if left := [member for member in members if processes.exists(member.pid)]:
+                census = family.Census()  # they may have started others meanwhile
+                family.send([m for each in left for m in census.family(each.pid, each.born)], signal.SIGKILL)
+
+        session.pid, session.deliver = pid, deliver
 
     async def _answer(self, caller: socket.socket) -> None:
         with caller, suppress(OSError, ValueError, KeyError):  # it left, or isn't a hook
@@ -107,23 +143,25 @@ class Recorder:
                 return
             async with asyncio.timeout(hook.TIMEOUT):
                 request = await asyncio.get_running_loop().sock_recv(caller, hook.MAX_MESSAGE)
-            kind, user, address, agent = request.decode(errors="replace").split("\0")
+            kind, user, ends, agent = request.decode(errors="replace").split("\0")
+            address = ends.partition(" ")[0]
             self._follow_edits()
             if kind == "login" and uid == 0:
                 self._connect(sshds[0].pid, user, address, saw_banner=True)
             elif kind == "session" and sshds[0].pid == os.getsid(pid):
                 # sshd's child leads the session, and is still sshd only until it runs the command.
                 connection = self._connection_of(sshds[1:], uid, address)
-                self._open(caller, sshds[0].pid, connection, bool(agent))
+                self._open(caller, sshds[0].pid, connection, bool(agent), _server(ends))
 
     def _connect(self, pid: int, user: str, address: str, saw_banner: bool) -> Connection:
         if pid not in self._connections:
             visit = Visit("ssh", user)
             with suppress(ValueError):  # sshd says UNKNOWN when it isn't on a network socket
                 visit = Visit("ssh", user, client_address(address))
-            installed = self._installed.value
+            installed = self.installed
             banner = installed.banner.match(visit) if saw_banner else None
             self._connections[pid] = Connection(installed.door, visit, banner)
+            self._attend(self._connections[pid].login, pid, None)
         return self._connections[pid]
 
     def _connection_of(self, parents: list[Process], uid: int, address: str) -> Connection:
@@ -134,11 +172,30 @@ class Recorder:
         privileged, *_ = (parent for parent in parents if parent.uid == 0)
         return self._connect(privileged.pid, pwd.getpwuid(uid).pw_name, address, saw_banner=False)
 
-    def _open(self, caller: socket.socket, pid: int, connection: Connection, agent: bool) -> None:
+    def _open(
+        self,
+        caller: socket.socket,
+        pid: int,
+        connection: Connection,
+        agent: bool,
+        server: tuple[str, int] | None,
+    ) -> None:
         if pid in self._sessions:
             return
-        session = connection.open(self._installed.value.door, agent)
-        if session:
-            caller.send((hook.REFUSE if session.refuses else hook.ADMIT) + session.text.encode())
+        door = self.installed.door
+        session = connection.open(door, agent, server)
+        self._attend(session, pid, family.stderr_of(pid))
+        verdict = hook.REFUSE if session.refuses else hook.ADMIT
+        caller.send(verdict + bytes([round(10 * door.delay(session))]) + session.text.encode())
         connection.opened(session)
         self._sessions[pid] = session
+        if not session.refuses:
+            door.roster.join(session)
+
+
+def _server(ends: str) -> tuple[str, int] | None:
+    """From SSH_CONNECTION, which has the client's address and port, and then the server's."""
+    with suppress(ValueError):
+        _, _, address, port = ends.split()
+        return str(client_address(address)), int(port)
+    return None

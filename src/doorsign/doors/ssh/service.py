@@ -10,14 +10,18 @@ import signal
 import socket
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import uvloop
 
 from doorsign.doors import daemon
-from doorsign.doors.door import TICK
+from doorsign.doors.door import TICK, Door
 from doorsign.doors.ssh.installation import RUN_DIR, SOCKET
 from doorsign.doors.ssh.recorder import Recorder
 from doorsign.errors import DoorsignError
+
+if TYPE_CHECKING:
+    from doorsign.doors.metrics import Metrics
 
 START = (sys.executable, "-I", "-m", "doorsign", "ssh", "recorder", "--detach")
 
@@ -91,8 +95,35 @@ async def _serve(recorder: Recorder, listener: socket.socket, identity: int | No
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     acceptor = daemon.Acceptor(listener, recorder.accept)
     logger.info("listening on %s", SOCKET)
+    metrics = _MetricsServer()
     while not stopped.is_set() and _socket_identity() == identity:
         recorder.tick()
+        metrics.follow(recorder.installed.metrics, recorder.installed.door)
         await asyncio.sleep(TICK)
     acceptor.close()
     recorder.close()
+
+
+class _MetricsServer:
+    """It follows each install, and waits for a port that an earlier recorder still has."""
+
+    def __init__(self) -> None:
+        self._address: str | None = None
+        self._metrics: Metrics | None = None
+        self._failing = False
+
+    def follow(self, address: str | None, door: Door) -> None:
+        if self._metrics and address != self._address:
+            self._metrics.acceptor.close()
+            self._metrics = None
+        if self._metrics:
+            self._metrics.door = door
+        elif address:
+            try:
+                from doorsign.doors import metrics
+
+                self._metrics = metrics.Metrics(door, metrics.listen(address))
+            except DoorsignError as error:
+                if not self._failing:
+                    logger.error("%s", error)
+            self._address, self._failing = address, not self._metrics

@@ -1,0 +1,74 @@
+"""`doorsign grants add`, `list` and `remove`: the grants in a door's state folder."""
+
+import argparse
+import sys
+from datetime import UTC, datetime
+
+from doorsign import grants
+from doorsign.cli import FINE, STOP, common, controls
+from doorsign.errors import DoorsignError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, run in (("add", add), ("list", list_grants), ("remove", remove)):
+        command = common.subcommand(commands, name, run)
+        controls.add_options(command)
+        if name == "add":
+            command.add_argument("token", nargs="?", help="(default: standard input)")
+        elif name == "remove":
+            command.add_argument("id", help="as `grants list` shows")
+
+
+def add(args: argparse.Namespace) -> int:
+    """have the door answer a grant's user with warn in place of deny"""
+    token = "".join((args.token or sys.stdin.read(4 * grants.MAX_TOKEN)).split())
+    grant, desks, now = grants.read(token), controls.consoles(args), datetime.now(UTC)
+    grant.check_time(now)
+    for desk in desks:
+        desk.grants.refresh()
+        with desk.as_owner():
+            desk.grants.put(grant.id, token)
+            for name in [name for name, old in desk.grants.items.items() if old.until < now]:
+                desk.grants.remove(name)
+    doors, complete = controls.followed(desks, lambda door: grant.id in door.controls)
+    trusted = not doors or any(grant.owner in door.owners for door in doors)
+    if args.json:
+        common.print_json({**grant.terms, "trusted": trusted})
+    else:
+        print(grant)
+    if not trusted:
+        print(f"doorsign: it won't count until a deny rule's owners list {grant.owner}", file=sys.stderr)
+    return FINE if complete and trusted else STOP
+
+
+def list_grants(args: argparse.Namespace) -> int:
+    """show those that have not ended"""
+    found = {}
+    for desk in controls.consoles(args):
+        desk.grants.refresh()
+        found |= {g.id: g for g in desk.grants.items.values() if g.until > datetime.now(UTC)}
+    if args.json:
+        common.print_json({"grants": [grant.terms for grant in found.values()]})
+    else:
+        print(*found.values() or ["There is no grant."], sep="\n")
+    return FINE
+
+
+def remove(args: argparse.Namespace) -> int:
+    """end one early, for new sessions"""
+    desks, removed = controls.consoles(args), set()
+    for desk in desks:
+        desk.grants.refresh()
+        with desk.as_owner():
+            for name in [name for name, grant in desk.grants.items.items() if grant.id == args.id]:
+                desk.grants.remove(name)
+                removed.add(name)
+    if not removed:
+        raise DoorsignError("there is no grant with that id: see `doorsign grants list`")
+    complete = controls.followed(desks, lambda door: removed.isdisjoint(door.controls))[1]
+    if args.json:
+        common.print_json({"removed": args.id})
+    else:
+        print("Removed. To stop sessions that are open, use `doorsign halt`.")
+    return FINE if complete else STOP

@@ -1,0 +1,66 @@
+"""`doorsign halt`."""
+
+import argparse
+import getpass
+import os
+import sys
+from datetime import UTC, datetime
+
+import msgspec
+
+from doorsign.cli import FINE, STOP, common, controls
+from doorsign.doors.halts import Halt, Operator
+from doorsign.doors.session import new_id
+from doorsign.doors.ssh import processes
+from doorsign.errors import DoorsignError
+from doorsign.policy import Visit
+from doorsign.quoting import printable
+from doorsign.signal.grammar import REASONS
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It holds until `doorsign resume`. Exempt users and your own session are spared."
+    controls.add_selectors(parser)
+    add = parser.add_argument
+    add("--terminate", action="store_true", help="also end their sessions, and refuse new ones")
+    add("--reason", choices=REASONS, default="operator-request", metavar="REASON", help="%(choices)s")
+    add("--yes", action="store_true", help="don't ask before terminating everyone's sessions")
+    controls.add_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    desks = controls.consoles(args)
+    everyone = controls.is_for_all(args) or (not args.id and not args.agents and "" in [u.strip("*") for u in args.user])
+    live = [each for desk in desks for door in desk.presences() for each in door.live]
+    if everyone and args.terminate and not (args.yes or _confirmed(sum(not s.exempt for s in live))):
+        print("Nothing was changed.", file=sys.stderr)
+        return STOP
+    name = os.environ.get("SUDO_USER") or getpass.getuser()
+    ancestors = tuple(process.pid for process in processes.lineage(os.getpid()))
+    halt = Halt(
+        *(1, new_id(), datetime.now(UTC), Operator(name, os.uname().nodename, ancestors)),
+        *(tuple(args.user), tuple(args.id), args.agents, args.terminate, args.reason),
+    )
+    for desk in desks:
+        with desk.as_owner():
+            desk.halts.put(f"{halt.id}.json", msgspec.json.encode(halt).decode())
+    doors, complete = controls.followed(desks, lambda door: f"{halt.id}.json" in door.controls)
+    reached = sum(door.reached.get(halt.id, 0) for door in doors)
+    selected = (s for s in live if halt.selects(Visit(s.protocol, s.user, agent=s.agent), [s.id]))
+    exempt = sum(each.exempt for each in selected)
+    if args.json:
+        common.print_json({"halt": halt.id, "reached": reached, "exempt": exempt, "doors": len(doors)})
+    else:
+        fate = "terminated" if halt.terminate else "asked to stop"
+        spared = f" Spared as exempt: {exempt}." * bool(exempt)
+        print(f"Halted {printable(halt.whom)}. Open sessions {fate}: {reached}.{spared}")
+        print(f"It holds for new sessions too, until: doorsign resume {halt.id}")
+    return FINE if complete else STOP
+
+
+def _confirmed(count: int) -> bool:
+    if not sys.stdin.isatty():
+        raise DoorsignError("this would end everyone's sessions: name whose, or add --yes")
+    question = f"End everyone's sessions ({count} are open), and refuse new ones until resume?"
+    return common.agrees(question)

@@ -1,0 +1,47 @@
+"""`doorsign resume`."""
+
+import argparse
+
+from doorsign.cli import FINE, STOP, common, controls
+from doorsign.doors.halts import Halt
+from doorsign.errors import DoorsignError
+from doorsign.quoting import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Name a halt by its id, or as it was given. With neither, all are ended."
+    parser.add_argument("halt", nargs="?", help="its id, as `doorsign sessions` shows")
+    controls.add_selectors(parser)
+    controls.add_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    desks, every = controls.consoles(args), controls.is_for_all(args) and args.halt is None
+
+    def is_named(halt: Halt) -> bool:
+        given = ({*args.user}, {*args.id}, args.agents)
+        same = given == ({*halt.users}, {*halt.ids}, halt.agents)
+        return halt.id == args.halt if args.halt is not None else same
+
+    ended: dict[str, Halt] = {}
+    standing: dict[str, Halt] = {}
+    for desk in desks:
+        desk.halts.refresh()
+        with desk.as_owner():
+            for name, halt in desk.halts.items.items():
+                (ended if every or is_named(halt) else standing)[name] = halt
+            for name in [*ended, *filter(None, desk.halts.faults if every else ())]:
+                desk.halts.remove(name)
+    still = "; ".join(f"{halt.id} for {printable(halt.whom)}" for halt in standing.values())
+    if standing and not ended:
+        raise DoorsignError(f"no halt was given in that way. In force: {still}")
+    complete = not ended or controls.followed(desks, lambda d: ended.keys().isdisjoint(d.controls))[1]
+    if args.json:
+        ids = ([halt.id for halt in halts.values()] for halts in (ended, standing))
+        common.print_json(dict(zip(("resumed", "in_force"), ids, strict=True)))
+    else:
+        for halt in ended.values():
+            print(f"Resumed {printable(halt.whom)}.")
+        print(f"Still in force: {still}" if still else "No halt is in force.")
+    return FINE if complete else STOP

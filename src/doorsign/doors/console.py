@@ -1,0 +1,53 @@
+"""The operator's side of a state folder: see its sessions, and put controls in or take them out."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from doorsign.doors import granting, halts, roster
+from doorsign.doors.door import TICK
+from doorsign.doors.roster import Presence
+from doorsign.errors import DoorsignError
+
+PATIENCE = 8 * TICK
+
+
+class Console:
+    def __init__(self, state_dir: Path) -> None:
+        if not state_dir.is_dir():
+            raise DoorsignError(f"{state_dir} is no folder: name the door's --state-dir")
+        os.listdir(state_dir)  # without the right to, it would look empty
+        self.state_dir = state_dir
+        self.halts, self.grants = halts.shelf(state_dir), granting.shelf(state_dir)
+
+    def presences(self) -> list[Presence]:
+        return roster.presences(self.state_dir)
+
+    @contextmanager
+    def as_owner(self) -> Iterator[None]:
+        """Root writes as the folder's owner: the door must read the files, and could plant links."""
+        folder = self.state_dir.stat()
+        if os.geteuid() != 0 or folder.st_uid == 0:
+            yield
+            return
+        group = os.getegid()
+        os.setegid(folder.st_gid)
+        os.seteuid(folder.st_uid)
+        try:
+            yield
+        finally:
+            os.seteuid(0)
+            os.setegid(group)
+
+
+def wait(consoles: Sequence[Console], done: Callable[[Presence], bool]) -> tuple[list[Presence], int]:
+    """The doors' processes that have followed a change, and how many still haven't."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        running = [presence for console in consoles for presence in console.presences()]
+        followed = list(filter(done, running))
+        if len(followed) == len(running) or time.monotonic() > deadline:
+            return followed, len(running) - len(followed)
+        time.sleep(TICK / 10)

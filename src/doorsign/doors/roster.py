@@ -1,0 +1,138 @@
+"""A door's live sessions. Each of its processes keeps a file of them in `sessions/`.
+
+The files are for commands that run beside the door. They are rewritten at will, and a door that
+can't write its own goes on working.
+"""
+
+import os
+import secrets
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from doorsign.doors.session import Session
+
+HEARTBEAT = 1  # seconds
+STALE = 5  # with no heartbeat for this long, a process is taken for dead
+_FORGOTTEN = 3600
+
+
+class Live(msgspec.Struct, frozen=True):
+    id: str
+    since: datetime
+    protocol: str
+    user: str | None
+    client: str | None
+    database: str | None
+    application: str | None
+    agent: bool
+    directive: str | None
+    exempt: bool
+    went_on: bool
+    halt: str | None
+    grant: str | None
+
+
+class Presence(msgspec.Struct):
+    host: str
+    pid: int
+    door: str  # the same for the workers of one door
+    controls: list[str]  # the files in halts/ and grants/ that it has acted on
+    reached: dict[str, int]  # how many open sessions each halt has found
+    records: list[tuple[str, str, str, int]]  # protocol, event, directive, and how many
+    lost: int
+    sessions: list[msgspec.Raw]
+
+    @property
+    def live(self) -> list[Live]:
+        return [msgspec.json.decode(entry, type=Live) for entry in self.sessions]
+
+
+class Roster:
+    def __init__(self) -> None:
+        self.door = secrets.token_hex(4)
+        self.reached: Counter[str] = Counter()
+        self._entries: dict[Session, msgspec.Raw | None] = {}  # each is encoded once
+        self._file: Path | None = None
+        self._written = b""
+        self._beat = 0.0
+
+    def __iter__(self) -> Iterator[Session]:
+        return iter(list(self._entries))
+
+    def join(self, session: Session) -> None:
+        session.roster = self
+        self._entries[session] = None
+
+    def changed(self, session: Session) -> None:
+        if session in self._entries:
+            self._entries[session] = None
+
+    def leave(self, session: Session) -> None:
+        self._entries.pop(session, None)
+
+    def entries(self) -> list[msgspec.Raw]:
+        for session in [session for session, entry in self._entries.items() if entry is None]:
+            self._entries[session] = msgspec.Raw(msgspec.json.encode(_live(session)))
+        return [entry for entry in self._entries.values() if entry is not None]
+
+    def publish(self, state_dir: Path, presence: Presence) -> None:
+        folder, content = state_dir / "sessions", msgspec.json.encode(presence)
+        file = folder / f"{self.door}-{presence.pid}.json"
+        with suppress(OSError):
+            if file != self._file:
+                self._file, self._written = file, b""
+                _sweep(folder)
+            if content != self._written or not file.exists():
+                folder.mkdir(mode=0o700, exist_ok=True)
+                (draft := folder / f".{file.name}").write_bytes(content)
+                draft.replace(file)
+                self._written = content
+            elif time.monotonic() > self._beat + HEARTBEAT:
+                os.utime(file)
+                self._beat = time.monotonic()
+
+    def withdraw(self) -> None:
+        if self._file:
+            with suppress(OSError):
+                self._file.unlink()
+
+
+def presences(state_dir: Path) -> list[Presence]:
+    """One for each running process of a door that uses this folder."""
+    found = []
+    for file in (state_dir / "sessions").glob("[!.]*.json"):
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            if file.stat().st_mtime > time.time() - STALE:
+                found.append(msgspec.json.decode(file.read_bytes(), type=Presence))
+    return found
+
+
+def _sweep(folder: Path) -> None:
+    for file in folder.glob("*.json"):
+        if file.stat().st_mtime < time.time() - _FORGOTTEN:
+            file.unlink(missing_ok=True)
+
+
+def _live(session: Session) -> Live:
+    visit, (rule, exempt, halt, grant) = session.visit, session.ruling
+    return Live(
+        session.id,
+        visit.time,
+        visit.protocol,
+        visit.user,
+        str(visit.address) if visit.address else None,
+        visit.database,
+        visit.application,
+        visit.agent,
+        rule.signal.directive if rule and rule.signal else None,
+        exempt,
+        session.gone_on,
+        halt.id if halt else None,
+        grant.id if grant else None,
+    )
