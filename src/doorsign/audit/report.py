@@ -1,0 +1,172 @@
+"""Who got the signal and what they did next, counted in sessions. report.sql does the counting.
+
+Invariants:
+- Records that are read twice count once, in whatever order they come.
+- What can't be read is in the report too.
+- Only a private scratch folder is written to, and it is removed. Nothing is downloaded.
+"""
+
+import gzip
+import os
+import re
+import tempfile
+import zlib
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import datetime
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import msgspec
+
+from doorsign.errors import DoorsignError
+
+GROUPS = ("user", "client", "application", "host", "day")
+
+_THREADS = min(os.cpu_count() or 1, 4)  # each takes buffers out of the memory limit
+_GZIP_DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error)
+
+
+class Tally(msgspec.Struct, gc=False):
+    name: str | None
+    sessions: int
+    signalled: int
+    withdrew: int
+    went_on: int
+    ignored: int
+    refused: int
+    granted: int
+    open: int
+
+    @classmethod
+    def of(cls, name: str | None, tallies: Sequence["Tally"]) -> "Tally":
+        return cls(name, *(sum(getattr(tally, count) for tally in tallies) for count in COUNTS))
+
+
+COUNTS = Tally.__struct_fields__[1:]
+
+
+class Halt(msgspec.Struct):
+    halt: str
+    time: str
+    by: str | None
+    reached: int
+    went_on: int
+    stopped: int
+    terminated: int
+    refused: int
+    open: int
+    median_seconds: float | None
+    worst_seconds: float | None
+
+
+class Report(msgspec.Struct):
+    total: Tally
+    by: dict[str, list[Tally]]  # days in order; otherwise whoever ignored it most comes first
+    halts: list[Halt]  # the newest first
+    since: datetime | None
+    until: datetime | None
+    files: int
+    lost: int
+    skipped: dict[str, int]  # for each file that has any, its lines that aren't records
+    damaged: list[str]  # gzip files that could be read only in part
+
+
+def summarize(
+    logs: Sequence[Path], since: datetime | None = None, until: datetime | None = None
+) -> Report:
+    """Of the sessions that have a record from `since` to just before `until`, each taken whole."""
+    with tempfile.TemporaryDirectory(prefix="doorsign-") as scratch:
+        # DuckDB reads patterns and URLs in a file's name, so it gets links with plain names.
+        links = [Path(scratch, f"log{number}") for number in range(len(logs))]
+        with ThreadPoolExecutor(_THREADS) as pool:
+            staged = list(pool.map(_stage, logs, links))
+        damaged = [str(logs[n]) for n, file in enumerate(staged) if not file.is_symlink()]
+        settings: dict[str, str | bool | int | float | list[str]] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": f"{scratch}/spill",
+            "memory_limit": "700MB",
+            "threads": _THREADS,
+            "preserve_insertion_order": False,
+        }
+        with duckdb.connect(config=settings) as database:
+            try:
+                _count(database, staged, since, until)
+            except duckdb.Error as error:
+                cause = re.sub(
+                    rf"{re.escape(scratch)}/log(\d+)(\.gz)?",
+                    lambda link: str(logs[int(link[1])]),
+                    str(error).splitlines()[0],
+                )
+                raise DoorsignError(f"can't make the report: {cause}") from None
+            except RuntimeError as error:  # DuckDB's wrapping of KeyboardInterrupt
+                database.interrupt()
+                raise error.__cause__ or error from None
+
+            def rows(query: str) -> list[tuple[Any, ...]]:
+                return database.execute(query).fetchall()
+
+            skipped = {str(logs[file]): lines for file, lines in rows("FROM skipped ORDER BY file")}
+            [(has_records, lost)] = rows("FROM overall")
+            halts = [Halt(*row) for row in rows("FROM halts ORDER BY time DESC, halt")]
+            by = {group: [Tally(*row) for row in rows(_tallies(group))] for group in GROUPS}
+    if not has_records and (unread := [*damaged, *skipped]):
+        raise DoorsignError(
+            f"{unread[0]} holds no audit records: a log is JSON Lines in UTF-8, "
+            "or the same in gzip with a name that ends in .gz"
+        )
+    total = Tally.of(None, by["day"])
+    return Report(total, by, halts, since, until, len(logs), lost, skipped, damaged)
+
+
+def _count(
+    database: duckdb.DuckDBPyConnection,
+    files: list[Path],
+    since: datetime | None,
+    until: datetime | None,
+) -> None:
+    database.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+    database.execute("SET VARIABLE logs = ?", [list(map(str, files))])
+    for name, time, otherwise in ("since", since, 0), ("until", until, 2**62):
+        micros = round(time.timestamp() * 1e6) if time else otherwise
+        database.execute(f"SET VARIABLE {name} = {micros}")
+    database.execute(resources.files(__package__).joinpath("report.sql").read_text("utf-8"))
+
+
+def _tallies(group: str) -> str:
+    order = "name" if group == "day" else "ignored DESC, sessions DESC, name"
+    return f"SELECT * EXCLUDE grouped_by FROM tallies WHERE grouped_by = '{group}' ORDER BY {order}"
+
+
+def _stage(log: Path, link: Path) -> Path:
+    """A link to the log or, for a damaged gzip, a plain copy of all that precedes the damage.
+
+    DuckDB gives up on a torn gzip and doesn't verify checksums, so each is read through here first.
+    """
+    if log.suffix == ".gz":
+        if not _is_whole(log):
+            with link.open("wb") as copy, suppress(*_GZIP_DAMAGE):
+                copy.writelines(_unpacked(log))
+            return link
+        link = link.with_suffix(".gz")
+    link.symlink_to(log.absolute())
+    return link
+
+
+def _is_whole(log: Path) -> bool:
+    try:
+        deque(_unpacked(log), maxlen=0)
+    except _GZIP_DAMAGE:
+        return False
+    return log.stat().st_size > 0
+
+
+def _unpacked(log: Path) -> Iterator[bytes]:
+    with gzip.open(log) as file:
+        while chunk := file.read1(1 << 20):
+            yield chunk
