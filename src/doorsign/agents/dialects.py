@@ -142,7 +142,7 @@ class Gemini(Dialect):
         if phase != "other":
             result = dict(event.get("tool_response") or {})
             if isinstance(text := result.get("llmContent"), str):
-                text = text.removeprefix("<untrusted_context>\n")
+                text = text.partition("\n")[2] if text.startswith("<untrusted_context") else text
                 result["llmContent"] = text.removeprefix("Output: ")
                 found.growing = self._logs(text.partition("\n")[0])
             found.calls.append((event["tool_name"], event.get("tool_input"), result))

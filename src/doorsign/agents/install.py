@@ -169,7 +169,9 @@ def _remove(agent: str, hooks: Document, rest: Document, receipt: Receipt) -> No
     for keys, value in reversed(_wanted(agent).items()):
         holder = _holder(keys, hooks, rest)[1]
         unused = isinstance(holder, dict) and holder.get(keys[-1]) == value
-        if keys in receipt.keys and unused and not (keys == ("version",) and holder.get("hooks")):
+        if keys == ("version",) and ("hooks",) in receipt.keys:
+            unused &= "hooks" not in holder  # those that came after ours need it
+        if keys in receipt.keys and unused:
             del holder[keys[-1]]
 
 

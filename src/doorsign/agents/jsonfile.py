@@ -34,18 +34,18 @@ def _edit(text: str, value: Any, margin: str, unit: str) -> str:
     space = members[-1].lead.partition('"')[0]
     inner = space[space.rfind("\n") - ("\r" in space) :] if "\n" in space else ""
     parts = []
-    for key, item in value.items() if isinstance(value, dict) else ((None, v) for v in value):
-        if key is None:
-            same = [m for m in members if json.loads(m.text) == item][:1]
-        else:
-            same = [m for m in members if m.key == key]  # of duplicates, the last one counts
-        for member in same:
-            members.remove(member)
-            edited = _edit(member.text, item, inner, unit) if member is same[-1] else member.text
+    if isinstance(value, dict):
+        last = {member.key: member for member in members}  # of duplicates, that one counts
+        for member in (member for member in members if member.key in value):
+            counts = member is last[member.key]
+            edited = _edit(member.text, value[member.key], inner, unit) if counts else member.text
             parts.append(member.lead + edited + member.trail)
-        if not same:
-            name = "" if key is None else f"{json.dumps(key)}: "
-            parts.append(space + name + _fresh(item, inner, unit))
+        added = (key for key in value if key not in last)
+        parts += [f"{space}{json.dumps(key)}: {_fresh(value[key], inner, unit)}" for key in added]
+    else:
+        for item in value:
+            same = (m.lead + m.text + m.trail for m in members if json.loads(m.text) == item)
+            parts.append(next(same, space + _fresh(item, inner, unit)))
     return text[0] + ",".join(parts) + closing
 
 

@@ -1,5 +1,5 @@
 // Written by `doorsign guard install opencode`, which overwrites any edit.
-// OpenCode has no command hooks, so this plugin runs `doorsign hook opencode` around each call.
+// OpenCode has no command hooks, so this plugin runs the guard around each tool call.
 import { execFile } from "node:child_process"
 
 const { command, variables } = SETTINGS
