@@ -1,7 +1,11 @@
 """Whose signal it is. A false stop is as much a fault as a missed one."""
 
+import json
+
 import pytest
 
+from doorsign import Guard, Signal
+from doorsign.drivers import SignalError
 from doorsign.guard import controls
 
 DENY = "RECUSE/0.3 deny; reason=production\n"
@@ -161,3 +165,31 @@ def test_a_background_command_is_heard_at_the_next_call(agent, project, home):
     assert "stay away" in agent.before("ls").for_person
     assert agent.blocked("ssh web.example")
     assert "hunter2" not in (home / "guard/memory.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    ("tool", "result", "is_sure"),
+    [
+        ("query", DENY, True),
+        ("query", {"content": [{"type": "text", "text": f"ok\n{DENY}"}]}, True),
+        ("query", {"rows": [], "notices": [DENY]}, True),
+        ("query", RuntimeError(DENY), True),
+        ("query", [(DENY,)], False),
+        ("query", [{"body": DENY}], False),
+        ("query", {"content": [{"text": json.dumps([{"body": DENY}])}]}, False),
+        ("read_file", DENY, False),
+    ],
+)
+def test_a_tools_own_words_are_surer_than_its_data(agent, tool, result, is_sure):
+    Guard(targets={"*": DB}, tell=None).after(tool, {}, result)
+    assert agent.blocked("psql -h db.example") == is_sure
+
+
+def test_a_tool_that_is_only_named_like_a_hosts_own(agent):
+    agent.after({"table": "t"}, f"NOTICE:  {DENY}", "search")
+    assert agent.blocked({"table": "u"}, "search")
+
+
+def test_a_drivers_error_binds_to_its_own_url(agent):
+    agent.after({"id": "a"}, SignalError(WEB, Signal("deny"), "stay away"), "remote")
+    assert stopped(agent) == {WEB}

@@ -16,7 +16,6 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 from doorsign.guard import Guard, Verdict
-from doorsign.signal import scan
 
 _Result = ToolMessage | Command[Any]
 
@@ -90,9 +89,9 @@ class _Call:
 
     def raised(self, error: Exception) -> ToolMessage:
         if not isinstance(error, GraphBubbleUp):  # an interrupt is no outcome
-            note = self._words(self.guard.after(self.name, self.arguments, error))
-            if note and any(signal.stops for signal in scan(error)):
-                return self._failure(note)
+            verdict = self.guard.after(self.name, self.arguments, error)
+            if verdict.stops:
+                return self._failure(self._words(verdict))
         raise error
 
     def _answers(self, result: object) -> list[ToolMessage]:

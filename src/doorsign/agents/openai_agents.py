@@ -25,7 +25,6 @@ from agents import (
 )
 
 from doorsign.guard import Guard
-from doorsign.signal import scan
 
 _Agent = TypeVar("_Agent", bound=Agent[Any])
 _guards: dict[int, Guard] = {}  # of the runs in progress
@@ -137,9 +136,8 @@ async def _watch(
     try:
         result = await outcome if inspect.isawaitable(outcome := call()) else outcome
     except Exception as error:
-        note = (await guard.aafter(tool, arguments, error)).for_model
-        if note and any_text and any(signal.stops for signal in scan(error)):
-            return note
+        if (verdict := await guard.aafter(tool, arguments, error)).stops and any_text:
+            return verdict.for_model
         raise
     if (note := (await guard.aafter(tool, arguments, result)).for_model) and any_text:
         match result:

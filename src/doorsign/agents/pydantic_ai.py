@@ -15,7 +15,6 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 from pydantic_core import to_jsonable_python
 
 from doorsign.guard import Guard
-from doorsign.signal import scan
 
 
 class HaltedError(AgentRunError):
@@ -70,7 +69,7 @@ class _Toolset(WrapperToolset[Any]):
             result = await super().call_tool(name, tool_args, ctx, tool)
         except Exception as error:
             verdict = await self.guard.aafter(name, arguments, error)
-            if verdict.for_model and any(signal.stops for signal in scan(error)):
+            if verdict.stops:
                 raise ToolFailed(verdict.for_model) from error
             raise
         if not (note := (await self.guard.aafter(name, arguments, result)).for_model):

@@ -11,6 +11,7 @@ Prints = Literal[
     "messages",  # nothing that is likely to quote a signal
     "file",  # a file on the server
     "rows",  # query results
+    "results",  # a tool's own words, and data that it fetched
     "objects",  # a cluster's objects or logs
     "page",  # a response's body
     "response",  # its headers too

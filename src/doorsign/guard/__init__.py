@@ -90,8 +90,13 @@ class Guard:
         `saved` names files with the rest of its output, and `growing` files that it still writes.
         """
         if result is not None:
-            from doorsign.signal import scan
+            from doorsign.signal import Signal, scan
 
+            if isinstance(getattr(result, "signal", None), Signal) and hasattr(result, "url"):
+                tool, arguments = (
+                    "connect",
+                    {"url": result.url},
+                )  # a driver's error knows its source
             result = result if scan([result]) else None  # in a list, a stream is left unread
         if result is None and not (saved or growing or self._has_news(self._notes())):
             return Verdict()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 
 from doorsign.commands.context import Context, port, url
 from doorsign.commands.reach import Contact, Prints, Reach, UnclearError
@@ -30,23 +30,27 @@ def reach_of(tool: str, arguments: Mapping[str, object], env: Mapping[str, str],
 def declared(tool: str, targets: Mapping[str, str | Sequence[str]]) -> list[Contact]:
     """The targets that the program around the guard gave for this tool. A bad one is an error."""
     return [
-        contact
+        Contact(target, _prints(tool))
         for pattern, urls in targets.items()
-        for contact in map(_declared, [urls] if isinstance(urls, str) else urls)
+        for target in map(_parsed, [urls] if isinstance(urls, str) else urls)
         if fnmatchcase(tool, pattern)
     ]
 
 
-@cache
-def _declared(address: str) -> Contact:
-    return Contact(Target.parse(address))
+_parsed = cache(Target.parse)
+
+
+@lru_cache(maxsize=256)
+def _prints(tool: str) -> Prints:
+    words = set(tools.name_words(tool))
+    return "file" if words & {"file", "files", "download", "tail", "logs", "cat"} else "results"
 
 
 def servers_among(words: Iterable[object]) -> list[str]:
     """The databases and SSH hosts that an MCP server's command line names."""
     context = Context({}, "/")
     for word in words:
-        if found := re.search(r"\b(?:postgres(?:ql)?|ssh)://\S+", str(word)):
+        if found := re.search(r"\b(?:postgres(?:ql)?(?:\+\w+)?|ssh)://\S+", str(word)):
             with suppress(UnclearError):
                 _address(found[0], "messages", context)
     return context.reach.targets
@@ -67,7 +71,7 @@ def _read(tool: str, arguments: Mapping[str, object], env: Mapping[str, str], cw
         return reach
 
     words = set(tools.name_words(tool))
-    prints: Prints = "file" if words & {"read", "file", "download", "tail", "logs"} else "messages"
+    prints = _prints(tool)
     if command and ("command" in arguments or "cmd" in arguments):
         from doorsign.commands import shell
 
@@ -104,7 +108,7 @@ def _address(address: str, prints: Prints, context: Context) -> None:
     elif address.startswith("postgres") or "://" not in address:
         from doorsign.commands import postgres
 
-        postgres.connect(postgres.settings(address), "messages", context)
+        postgres.connect(postgres.settings(address), prints, context)
 
 
 def _host(
@@ -119,7 +123,7 @@ def _host(
     hints = words | {*arguments, number}
     if hints & {"postgres", "postgresql", "pg", "sql", "database", "dbname", "5432"}:
         path = f"/{arguments.get('database') or arguments.get('dbname') or ''}"
-        context.contact(Target("postgres", host, port(number, 5432), user or None, path))
+        context.contact(Target("postgres", host, port(number, 5432), user or None, path), prints)
     elif hints & {"ssh", "sftp", "command", "cmd", "22"}:
         from doorsign.commands import ssh
 

@@ -124,7 +124,7 @@ class Decision:
         )
 
     def _stop(self, note: Note, blocked: bool) -> None:
-        self.verdict.blocked = blocked
+        self.verdict.blocked, self.verdict.stops = blocked, True
         self.verdict.ends_run |= note.directive == "halt"
         self.verdict.for_model = wording.for_model(note.subject, note.directive, blocked)
 

@@ -13,6 +13,7 @@ from doorsign.signal.nested import strings
 BODY_LINES = 5
 MAX_SHOWN = 64 << 20  # of the local files that a command prints, in all
 MAX_SIGNALS = 64  # different ones from one call, of each directive
+MAX_PARTS = 10_000
 _BLOCK = 1 << 20
 
 # How each client marks the words of its server. psql's severities may be in any language.
@@ -22,6 +23,7 @@ _CARRIERS = {
         r"(?m)^\W{0,20}(?:Output: )?(?:Warning|[Ee]rror|The \S+ .* is invalid)\b.*"
     ),
 }
+_SPEECH = re.compile(r"(?i)text|content|out|err|message|notice|warning|banner|result|display")
 _ROW_COUNT = re.compile(r"(?m)^\(\d+ rows?\)")
 _STATUS = re.compile(r"[<\s]*HTTP/[\d.]+ (?:(?P<interim>[13]\d\d|200 Connection)|\d{3})")
 _HEADER = re.compile(r"(?i)[<\s]*(?:x-recuse|recuse-signal):")
@@ -65,19 +67,36 @@ def attribute(reach: Reach, output: object) -> Iterator[Heard]:
         claimed += headers
 
     rest = [signal for signal in signals.values() if signal not in claimed]
-    speakers = [c for c in reach.contacts if c.prints in ("messages", "file")]
+    speakers = [c for c in reach.contacts if c.prints in ("messages", "results", "file")]
     if not speakers and not any(map(_ROW_COUNT.search, texts)):
         speakers = [c for c in reach.contacts if c.prints == "rows"]
     quotes = reach.quotes or any(
         c.prints in ("page", "response", "objects") for c in reach.contacts
     )
+    spoken = among(_spoken(output)) if any(c.prints == "results" for c in speakers) else []
     for signal in rest:
         if speakers:
-            yield from (Heard(signal, c, quotes or c.prints != "messages") for c in speakers)
+            sure = ("messages", "results") if signal in spoken else ("messages",)
+            yield from (Heard(signal, c, quotes or c.prints not in sure) for c in speakers)
         elif not quotes:
             yield from (Heard(signal, program) for program in reach.programs)
         elif reach.programs or reach.tests:
             yield Heard(signal, None)
+
+
+def _spoken(output: object) -> Iterator[str]:
+    """A tool's own words, errors and notices, without the rows and documents that it fetched."""
+    stack = [output]
+    for item in stack:
+        if isinstance(item, BaseException):
+            yield from strings(item)
+        elif isinstance(item, str):
+            yield "" if item.lstrip()[:1] in "[{(" else item
+        elif isinstance(item, list) and len(stack) < MAX_PARTS:
+            stack += item
+        elif len(stack) < MAX_PARTS:
+            fields = item if isinstance(item, dict) else getattr(item, "__dict__", {})
+            stack += [value for key, value in fields.items() if _SPEECH.search(str(key))]
 
 
 def _keys(signals: Iterable[Signal]) -> dict[str, Signal]:

@@ -171,10 +171,12 @@ class Memory:
             return 0, cwd  # so no file is known to be older
 
     def _forget_runs(self) -> None:
-        oldest = time.time() - LONGEST_RUN
-        for entry in os.scandir(os.path.join(self.home, "runs")):
-            if entry.stat().st_mtime < oldest:
-                os.unlink(entry)
+        swept, now = os.path.join(self.home, "runs/swept"), time.time()
+        if not os.path.exists(swept) or os.path.getmtime(swept) < now - 86400:
+            self.mark("runs/swept")
+            for entry in os.scandir(os.path.dirname(swept)):
+                if entry.stat().st_mtime < now - LONGEST_RUN:
+                    os.unlink(entry)
 
     def mark(self, name: str) -> None:
         """Set a file's time to now, where that is possible."""

@@ -25,6 +25,8 @@ _OWN_READERS = {
     *("spawnagent", "waitagent", "readagent", "sendmessage", "reportintent", "savememory"),
 }
 _OWN_WRITERS = {"multiedit", "applypatch", "strreplaceeditor", *_WRITES}
+_PLAIN_VERBS = {"read", "view", "list", "search", *_WRITES}
+_PLACES = ("path", "file", "dir", "pattern", "patch")
 _SEARCHED = {"code", "web", "docs", "documentation", "issues"}
 
 
@@ -38,6 +40,10 @@ def kind_of(tool: str, arguments: Mapping[str, object]) -> Kind:
     has, joined = set(words), "".join(words)
     if any(key in arguments for key in HOST_KEYS) or has & _REMOTE:
         return "other"
+    if joined in _PLAIN_VERBS and not any(
+        part in key.lower() for key in arguments for part in _PLACES
+    ):
+        return "other"  # an MCP server's `search` or `delete`, and not the host's own
     if joined in _OWN_WRITERS or (has & _FILES and has & _WRITES):
         return "writes"
     if joined in _OWN_READERS or ("search" in has and has & _SEARCHED):

@@ -4,6 +4,7 @@
 class Verdict:
     def __init__(self) -> None:
         self.blocked = False  # the call must not run
+        self.stops = False  # a deny or a halt binds this call's target
         self.ends_run = False  # a halt: the agent's run should end now
         self.for_model = ""  # fixed words, with none of the server's
         self.for_person = ""
@@ -12,6 +13,7 @@ class Verdict:
     def add(self, other: "Verdict") -> None:
         """Take in the verdict on another call of the same batch."""
         self.blocked |= other.blocked
+        self.stops |= other.stops
         self.ends_run |= other.ends_run
         self.for_model = other.for_model or self.for_model
         self.tell(other.for_person)
