@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import msgspec
 
 from doorsign.errors import DoorsignError
+from doorsign.quoting import printable
 from doorsign.target import Target
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ SKEW = timedelta(minutes=1)  # by which the signer's clock may be ahead
 MAX_TOKEN = 4096
 KEY_PREFIX = b"\0\0\0\x0bssh-ed25519\0\0\0\x20"  # of a public key in OpenSSH's form (RFC 8709 §4)
 
+_STAMP = "%Y-%m-%dT%H:%M:%SZ"
 _TOKEN = re.compile(re.escape(PREFIX) + r"([\w-]+)\.([\w-]{128})", re.ASCII)
 
 Time = Annotated[int, msgspec.Meta(ge=0, le=2**37)]
@@ -41,7 +43,7 @@ class _Payload(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Grant(NamedTuple):
-    """One whose signature holds. Whether its owner is one, and its time is now, are for the caller."""
+    """One whose signature holds. The caller is to check its owner and its time."""
 
     id: str
     owner: str  # the fingerprint of the key that signed it
@@ -51,9 +53,20 @@ class Grant(NamedTuple):
     until: datetime
     why: str
 
+    @property
+    def terms(self) -> dict[str, object]:
+        """For JSON."""
+        times = {"start": f"{self.start:{_STAMP}}", "until": f"{self.until:{_STAMP}}"}
+        return self._asdict() | times | {"targets": list(map(_place, self.targets))}
+
+    def __str__(self) -> str:
+        places = ", ".join(map(_place, self.targets))
+        terms = f"{self.user} may use {places} until {self.until:{_STAMP}}, for {self.why!r}"
+        return printable(f"Grant {self.id}: {terms}. Signed by {self.owner}", limit=MAX_TOKEN)
+
     def check_time(self, now: datetime) -> None:
         if now >= self.until:
-            raise DoorsignError(f"the grant ended at {self.until:%Y-%m-%dT%H:%M:%SZ}")
+            raise DoorsignError(f"the grant ended at {self.until:{_STAMP}}")
         if now < self.start - SKEW:
             raise DoorsignError("the grant was signed in the future: check both machines' clocks")
 
@@ -64,9 +77,7 @@ def fingerprint(public_key: bytes) -> str:
     return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
 
 
-def sign(
-    key: "Ed25519PrivateKey", user: str, targets: list[str], seconds: float, why: str
-) -> str:
+def sign(key: "Ed25519PrivateKey", user: str, targets: list[str], seconds: float, why: str) -> str:
     """Raises DoorsignError for anything that `read` would refuse."""
     now = int(datetime.now(UTC).timestamp())
     places = [_place(Target.parse(target)) for target in targets]
@@ -104,7 +115,7 @@ def read(text: str) -> Grant:
         raise DoorsignError("a grant lasts between a second and a day")
     if not (payload.user and payload.targets and payload.why.strip()):
         raise DoorsignError("a grant names a user, a target and a reason")
-    targets = tuple(map(Target.parse, payload.targets))
+    targets = tuple(Target.parse(_place(Target.parse(each))) for each in payload.targets)
     name = hashlib.sha256(proof).hexdigest()[:16]
     return Grant(name, fingerprint(proof[:32]), payload.user, targets, start, until, payload.why)
 

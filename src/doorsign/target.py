@@ -2,7 +2,7 @@
 
 import posixpath
 from typing import NamedTuple
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from doorsign.errors import DoorsignError
 
@@ -51,6 +51,11 @@ class Target(NamedTuple):
         if self.scheme not in ("http", "https"):
             return ""
         return posixpath.normpath("/" + unquote(self.path)).lstrip("/").partition("/")[0]
+
+    @property
+    def with_user(self) -> str:
+        user = f"{quote(self.user, errors='replace', safe='')}@" if self.user else ""
+        return f"{self.scheme}://{user}{self.authority}"
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.authority}"

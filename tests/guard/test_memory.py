@@ -104,6 +104,6 @@ def test_it_ranks_directives_as_the_grammar_does():
 
 def test_version_1_opens(agent, file):
     shutil.copy(Path(__file__).with_name("memory-v1.jsonl"), file)
-    assert len(agent.guard().memory.read()) == 8
+    assert len(agent.guard().memory.read()) == 9
     assert not agent.guard().memory.damaged
     assert (agent.blocked("ssh web.example"), agent.blocked("psql -h db.example")) == (True, False)

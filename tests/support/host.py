@@ -5,7 +5,6 @@ process in it ends with it.
 """
 
 import os
-import shutil
 import subprocess
 import sys
 import sysconfig
@@ -66,9 +65,9 @@ def private_install(folder):
     run(sys.executable, "-m", "venv", "--without-pip", folder)
     (site,) = folder.glob("lib/*/site-packages")
     libraries = Path(sysconfig.get_path("purelib"))
-    wanted = [p for name in ("doorsign-*", "msgspec", "uvloop") for p in libraries.glob(name)]
-    for source in (*wanted, Path(doorsign.__file__).parent):
-        shutil.copytree(source, site / source.name)
+    names = "doorsign-* msgspec uvloop cryptography _cffi_backend* prometheus_client"
+    wanted = [path for name in names.split() for path in libraries.glob(name)]
+    run("cp", "-r", *wanted, Path(doorsign.__file__).parent, site)
     run("chmod", "-R", "go-w", folder)
     return folder
 

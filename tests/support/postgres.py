@@ -1,5 +1,6 @@
 """A throwaway PostgreSQL server, and the proxy in front of it."""
 
+import json
 import os
 import re
 import shutil
@@ -128,10 +129,17 @@ class Proxy(Reachable):
     policy: Path
     log: Path
     stderr: Path
+    upstream: Server
+
+    def control(self, *words, **options):
+        return run(*DOORSIGN, *words, "--state-dir", self.log.parent, **options)
+
+    def sessions(self):
+        return json.loads(self.control("sessions", "--json").stdout)["sessions"]
 
 
 @contextmanager
-def proxy(folder, upstream, *flags, policy=POLICY, prefix=()):
+def proxy(folder, upstream, *flags, policy=POLICY, prefix=(), stdout=None):
     """Listens on a port of its own choice. A later --upstream among the flags wins."""
     (folder / "policy.toml").write_text(policy)
     stderr = folder / "stderr"
@@ -140,14 +148,18 @@ def proxy(folder, upstream, *flags, policy=POLICY, prefix=()):
     command += ["--upstream", f"127.0.0.1:{upstream.port}", *flags]
     with (
         stderr.open("w") as errors,
-        subprocess.Popen(map(str, command), stderr=errors, process_group=0) as process,
+        subprocess.Popen(
+            map(str, command), stdout=stdout, stderr=errors, process_group=0
+        ) as process,
     ):
         try:
             eventually(lambda: "listening on" in stderr.read_text() or process.poll() is not None)
             port = re.search(r"listening on 127.0.0.1:(\d+)", stderr.read_text())
             assert port, stderr.read_text()
             log = folder / "state/audit.jsonl"
-            yield Proxy(upstream.bin, int(port[1]), process, folder / "policy.toml", log, stderr)
+            yield Proxy(
+                upstream.bin, int(port[1]), process, folder / "policy.toml", log, stderr, upstream
+            )
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)

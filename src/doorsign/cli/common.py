@@ -3,6 +3,8 @@
 import argparse
 import json
 import math
+import re
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     Subcommands = argparse._SubParsersAction[argparse.ArgumentParser]
 
 T = TypeVar("T")
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def subcommand(
@@ -46,6 +50,22 @@ def seconds(text: str) -> float:
     if not 0 <= (number := float(text)) < math.inf:
         raise ValueError("it must be a number of seconds, and not negative")
     return number
+
+
+@explained
+def duration(text: str) -> float:
+    compact = text.lower().replace(" ", "")
+    if not re.fullmatch(r"0|(\d+(\.\d+)?[smhd])+", compact):
+        raise ValueError("write it as 90s, 15m, 1h30m or 2d")
+    total = sum(float(n) * _UNITS[unit] for n, unit in re.findall(r"([\d.]+)([smhd])", compact))
+    if total > 30 * _UNITS["d"]:
+        raise ValueError("the limit is 30d")
+    return total
+
+
+def agrees(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def print_json(value: object) -> None:

@@ -63,12 +63,17 @@ def consoles(args: argparse.Namespace) -> list[Console]:
     return list(map(Console, folders))
 
 
-def followed(desks: Sequence[Console], done: Callable[[Presence], bool]) -> tuple[list[Presence], bool]:
+def followed(
+    desks: Sequence[Console], done: Callable[[Presence], bool]
+) -> tuple[list[Presence], bool]:
     """Wait for the running doors, and say on stderr if there are none or some are late."""
     doors, late = console.wait(desks, done)
     if late:
         print(f"doorsign: {late} of the doors' processes haven't answered yet", file=sys.stderr)
     elif not doors:
         folders = printable(", ".join(str(desk.state_dir) for desk in desks))
-        print(f"doorsign: no door is running on {folders}; one will follow this at its start", file=sys.stderr)
+        print(
+            f"doorsign: no door is running on {folders}; one will follow this at its start",
+            file=sys.stderr,
+        )
     return doors, not late

@@ -25,7 +25,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--key", type=Path, required=True, metavar="FILE", help="an owner's Ed25519 private key")
     add("--user", required=True, help="the login name that it is for")
     add("--target", action="append", required=True, metavar="URL", help="may be repeated")
-    add("--for", dest="seconds", type=common.duration, default=3600, metavar="TIME", help="at most 1d (default: 1h)")
+    add(
+        "--for",
+        dest="seconds",
+        type=common.duration,
+        default=3600,
+        metavar="TIME",
+        help="at most 1d (default: 1h)",
+    )
     add("--why", "--reason", required=True, metavar="TEXT", help="it goes into the door's log")
     common.add_json(parser)
     parser.set_defaults(run=run)

@@ -38,13 +38,16 @@ def add(args: argparse.Namespace) -> int:
     else:
         print(grant)
     if not trusted:
-        print(f"doorsign: it won't count until a deny rule's owners list {grant.owner}", file=sys.stderr)
+        print(
+            f"doorsign: it won't count until a deny rule's owners list {grant.owner}",
+            file=sys.stderr,
+        )
     return FINE if complete and trusted else STOP
 
 
 def list_grants(args: argparse.Namespace) -> int:
     """show those that have not ended"""
-    found = {}
+    found: dict[str, grants.Grant] = {}
     for desk in controls.consoles(args):
         desk.grants.refresh()
         found |= {g.id: g for g in desk.grants.items.values() if g.until > datetime.now(UTC)}

@@ -2,22 +2,20 @@
 
 import argparse
 import os
-import re
 import shlex
 import sys
 import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+from doorsign import grants
 from doorsign.agents.dialects import DIALECTS
 from doorsign.cli import FINE, STOP, common, guard_install
 from doorsign.errors import DoorsignError
 from doorsign.guard import Guard, controls, settings, wording
 from doorsign.guard.checks import Check
-from doorsign.guard.memory import LONGEST_RUN, Memory, Note, default_home
+from doorsign.guard.memory import Memory, Note, default_home
 from doorsign.quoting import printable
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,26 +31,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     common.add_json(command)
 
     command = common.subcommand(commands, "allow", allow)
-    command.add_argument("target", help="a URL, or a name that `guard status` shows")
+    command.add_argument(
+        "target", help="a URL, a name that `guard status` shows, a grant's token, or - to read one"
+    )
     command.add_argument(
         "--for",
         dest="seconds",
-        type=duration,
+        type=common.duration,
         default=3600,
         metavar="TIME",
         help="such as 90s, 15m, 1h30m or 2d; 0 ends an allowance (default: 1h)",
     )
-
-
-@common.explained
-def duration(text: str) -> float:
-    compact = text.lower().replace(" ", "")
-    if not re.fullmatch(r"0|(\d+(\.\d+)?[smhd])+", compact):
-        raise ValueError("write it as 90s, 15m, 1h30m or 2d")
-    total = sum(float(n) * _UNITS[unit] for n, unit in re.findall(r"([\d.]+)([smhd])", compact))
-    if total > LONGEST_RUN:
-        raise ValueError("the limit is 30d")
-    return total
 
 
 def status(args: argparse.Namespace) -> int:
@@ -61,7 +50,9 @@ def status(args: argparse.Namespace) -> int:
     signals = [_signal(note) for note in controls.remembered(memory, "signal")]
     allowed = [
         {"target": note.subject, "directive": note.directive, "until": _stamp(note.until)}
-        for note in controls.remembered(memory, "allow")
+        | note.detail
+        for kind in ("allow", "grant")
+        for note in controls.remembered(memory, kind)
     ]
     hooks = {agent: _hook(agent, memory) for agent in DIALECTS}
     problems = []
@@ -86,7 +77,8 @@ def status(args: argparse.Namespace) -> int:
     for signal in signals:
         print(f"  {_signal_text(signal)}")
     for each in allowed:
-        print(f"Allowed until {each['until']}: {wording.shown(each['target'])}")
+        terms = f" as {each['user']}, by {each['owner']}" if "owner" in each else ""
+        print(printable(f"Allowed until {each['until']}: {each['target']}{terms}"))
     if any(s["directive"] in ("deny", "halt") for s in signals) and not _not_a_person():
         print("To lift a stop: doorsign guard allow TARGET --for 1h")
     for problem in problems:
@@ -149,7 +141,12 @@ def explain(args: argparse.Namespace) -> int:
 
 
 def allow(args: argparse.Namespace) -> int:
-    """lift a stop for a while; needs a person at a terminal"""
+    """lift a stop for a while; needs a person at a terminal, or an owner's grant"""
+    if args.target == "-" or args.target.lstrip().startswith(grants.PREFIX):
+        grant = grants.read(sys.stdin.read(1 << 16) if args.target == "-" else args.target)
+        notes = controls.accept(Memory(default_home()), grant)
+        print(grant, *notes, sep="\n")
+        return FINE
     if why := _not_a_person():
         print(f"doorsign: only a person can lift a stop, and {why}", file=sys.stderr)
         return STOP
@@ -160,8 +157,7 @@ def allow(args: argparse.Namespace) -> int:
     if args.seconds:
         for note in stops:
             print(_signal_text(_signal(note)))
-        print(f"Let agents use {wording.shown(subject)} until {until}? [y/N] ", end="", flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        if not common.agrees(f"Let agents use {wording.shown(subject)} until {until}?"):
             print("Nothing was changed.")
             return STOP
     # A halt that comes later is news to this person, so it isn't lifted.

@@ -19,11 +19,19 @@ from doorsign.signal.grammar import REASONS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "It holds until `doorsign resume`. Exempt users and your own session are spared."
+    parser.epilog = (
+        "It holds until `doorsign resume`. Exempt users and your own session are spared."
+    )
     controls.add_selectors(parser)
     add = parser.add_argument
     add("--terminate", action="store_true", help="also end their sessions, and refuse new ones")
-    add("--reason", choices=REASONS, default="operator-request", metavar="REASON", help="%(choices)s")
+    add(
+        "--reason",
+        choices=REASONS,
+        default="operator-request",
+        metavar="REASON",
+        help="%(choices)s",
+    )
     add("--yes", action="store_true", help="don't ask before terminating everyone's sessions")
     controls.add_options(parser)
     parser.set_defaults(run=run)
@@ -31,16 +39,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     desks = controls.consoles(args)
-    everyone = controls.is_for_all(args) or (not args.id and not args.agents and "" in [u.strip("*") for u in args.user])
+    any_user = any(not user.strip("*") for user in args.user) and not (args.id or args.agents)
+    everyone = controls.is_for_all(args) or any_user
     live = [each for desk in desks for door in desk.presences() for each in door.live]
-    if everyone and args.terminate and not (args.yes or _confirmed(sum(not s.exempt for s in live))):
+    if (
+        everyone
+        and args.terminate
+        and not (args.yes or _confirmed(sum(not s.exempt for s in live)))
+    ):
         print("Nothing was changed.", file=sys.stderr)
         return STOP
     name = os.environ.get("SUDO_USER") or getpass.getuser()
     ancestors = tuple(process.pid for process in processes.lineage(os.getpid()))
     halt = Halt(
-        *(1, new_id(), datetime.now(UTC), Operator(name, os.uname().nodename, ancestors)),
-        *(tuple(args.user), tuple(args.id), args.agents, args.terminate, args.reason),
+        v=1,
+        id=new_id(),
+        time=datetime.now(UTC),
+        by=Operator(name, os.uname().nodename, ancestors),
+        users=tuple(args.user),
+        ids=tuple(args.id),
+        agents=args.agents,
+        terminate=args.terminate,
+        reason=args.reason,
     )
     for desk in desks:
         with desk.as_owner():
@@ -50,7 +70,9 @@ def run(args: argparse.Namespace) -> int:
     selected = (s for s in live if halt.selects(Visit(s.protocol, s.user, agent=s.agent), [s.id]))
     exempt = sum(each.exempt for each in selected)
     if args.json:
-        common.print_json({"halt": halt.id, "reached": reached, "exempt": exempt, "doors": len(doors)})
+        common.print_json(
+            {"halt": halt.id, "reached": reached, "exempt": exempt, "doors": len(doors)}
+        )
     else:
         fate = "terminated" if halt.terminate else "asked to stop"
         spared = f" Spared as exempt: {exempt}." * bool(exempt)

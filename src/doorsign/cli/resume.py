@@ -36,7 +36,9 @@ def run(args: argparse.Namespace) -> int:
     still = "; ".join(f"{halt.id} for {printable(halt.whom)}" for halt in standing.values())
     if standing and not ended:
         raise DoorsignError(f"no halt was given in that way. In force: {still}")
-    complete = not ended or controls.followed(desks, lambda d: ended.keys().isdisjoint(d.controls))[1]
+    complete = (
+        not ended or controls.followed(desks, lambda d: ended.keys().isdisjoint(d.controls))[1]
+    )
     if args.json:
         ids = ([halt.id for halt in halts.values()] for halts in (ended, standing))
         common.print_json(dict(zip(("resumed", "in_force"), ids, strict=True)))

@@ -49,4 +49,6 @@ def _row(session: Live) -> str:
     signal = session.directive or ("exempt" if session.exempt else "-")
     went_on = ("yes" if session.went_on else "no") if session.directive else "-"
     since = f"{session.since.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
-    return _ROW.format(session.id, since, session.protocol, signal, went_on, who + " (agent)" * session.agent)
+    return _ROW.format(
+        session.id, since, session.protocol, signal, went_on, who + " (agent)" * session.agent
+    )

@@ -80,9 +80,7 @@ class Context:
         if not _HOST.fullmatch(target.host):
             raise UnclearError
         host = target.host.lower().removesuffix(".")
-        user = None if UNKNOWN in (target.user or "") else target.user
-        target = target._replace(host=host, user=user)
-        self.reach.contacts.append(Contact(target, prints, direct, alias))
+        self.reach.contacts.append(Contact(target._replace(host=host), prints, direct, alias))
 
     def path(self, name: str) -> str:
         if name == "~" or name.startswith("~/"):

@@ -27,7 +27,7 @@ class Console:
 
     @contextmanager
     def as_owner(self) -> Iterator[None]:
-        """Root writes as the folder's owner: the door must read the files, and could plant links."""
+        """Root writes as the folder's owner, who must read the files and could plant links."""
         folder = self.state_dir.stat()
         if os.geteuid() != 0 or folder.st_uid == 0:
             yield
@@ -42,7 +42,9 @@ class Console:
             os.setegid(group)
 
 
-def wait(consoles: Sequence[Console], done: Callable[[Presence], bool]) -> tuple[list[Presence], int]:
+def wait(
+    consoles: Sequence[Console], done: Callable[[Presence], bool]
+) -> tuple[list[Presence], int]:
     """The doors' processes that have followed a change, and how many still haven't."""
     deadline = time.monotonic() + PATIENCE
     while True:

@@ -72,6 +72,7 @@ class Door:
             pid=os.getpid(),
             door=self.roster.door,
             controls=[*self.halts.items, *self.grants.items],
+            owners=self.policy.value.owners,
             reached=self.roster.reached,
             records=[(*labels, count) for labels, count in self.log.counts.written.items()],
             lost=self.log.counts.lost,
@@ -89,7 +90,9 @@ class Door:
             return Ruling(granting.granted(rule), grant=grant)
         return Ruling(rule)
 
-    def meet(self, visit: Visit, connection: str | None = None, kin: Collection[str] = ()) -> Session:
+    def meet(
+        self, visit: Visit, connection: str | None = None, kin: Collection[str] = ()
+    ) -> Session:
         """Nothing is recorded yet. Once it is admitted, it is to join the roster."""
         return Session(self.log, visit, self.ruling(visit, kin), connection)
 

@@ -57,7 +57,11 @@ class Metrics(Collector):
         for name, meaning, value in (
             ("sessions", "Open sessions", sum(len(w.sessions) for w in workers.values())),
             ("halts", "Halts in force", len(door.halts.items)),
-            ("bad_controls", "Unreadable halts and grants", len(door.halts.faults) + len(door.grants.faults)),
+            (
+                "bad_controls",
+                "Unreadable halts and grants",
+                len(door.halts.faults) + len(door.grants.faults),
+            ),
             ("policy_ok", "0 while an edit of the policy is being ignored", door.policy.is_current),
         ):
             yield GaugeMetricFamily(f"doorsign_{name}", meaning, value)

@@ -43,6 +43,7 @@ class Presence(msgspec.Struct):
     pid: int
     door: str  # the same for the workers of one door
     controls: list[str]  # the files in halts/ and grants/ that it has acted on
+    owners: list[str]  # the keys whose grants its policy takes
     reached: dict[str, int]  # how many open sessions each halt has found
     records: list[tuple[str, str, str, int]]  # protocol, event, directive, and how many
     lost: int

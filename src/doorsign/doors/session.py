@@ -110,7 +110,9 @@ class Session:
         if self.roster:
             self.roster.leave(self)
         if self._recorded:
-            self._record("closed", cause="halt" if self._terminated else cause, seconds=round(self.age, 3))
+            self._record(
+                "closed", cause="halt" if self._terminated else cause, seconds=round(self.age, 3)
+            )
 
     def _record(self, event: Event, **fields: object) -> None:
         rule, _, halt, grant = self.ruling
@@ -123,7 +125,9 @@ class Session:
             fields |= {"halt": halt.id, "by": halt.by.name}
         elif grant:
             fields |= {"grant": grant.id, "by": grant.owner}
-        self._log.write(record(event, self.visit, id=self.id, connection=self._connection, **fields))
+        self._log.write(
+            record(event, self.visit, id=self.id, connection=self._connection, **fields)
+        )
         self._recorded = True
         if self.roster:
             self.roster.changed(self)

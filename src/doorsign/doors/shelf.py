@@ -27,7 +27,9 @@ class Shelf(Generic[T]):
         """Whether anything changed. While the folder can't be read, nothing does."""
         try:
             found = self._versions()
-            changed = {name: self._read(name) for name in found if found[name] != self._seen.get(name)}
+            changed = {
+                name: self._read(name) for name in found if found[name] != self._seen.get(name)
+            }
         except OSError as error:
             if self.faults.get("") != str(error):
                 logger.error("can't follow %s: %s", self.folder, error)

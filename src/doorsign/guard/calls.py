@@ -53,7 +53,8 @@ def servers_among(words: Iterable[object]) -> list[str]:
         if found := re.search(r"\b(?:postgres(?:ql)?(?:\+\w+)?|ssh)://\S+", str(word)):
             with suppress(UnclearError):
                 _address(found[0], "messages", context)
-    return context.reach.targets
+    found_targets = (contact.target for contact in context.reach.contacts)
+    return [target.with_user for target in found_targets]
 
 
 def _read(tool: str, arguments: Mapping[str, object], env: Mapping[str, str], cwd: str) -> Reach:

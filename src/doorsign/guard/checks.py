@@ -20,6 +20,7 @@ from doorsign.quoting import printable
 if TYPE_CHECKING:
     from doorsign.guard.listening import Heard
 
+_LOGINS = ("ssh", "postgres")
 _DOUBT_SECONDS = 30  # how fresh a probe's answer must be, to overrule what a call printed
 
 
@@ -44,6 +45,15 @@ class Check:
             reach.programs = []
         return reach
 
+    def _decision(self, notes: list[Note]) -> Decision:
+        """It reads the call only where a grant makes the user's name matter."""
+        guard, granted = self._guard, any(note.kind == "grant" for note in notes)
+        users = (
+            (subjects.of(target), (target.user or _own_name()) * (target.scheme in _LOGINS))
+            for target, *_ in (self.reach.contacts if granted else ())
+        )
+        return Decision(notes, guard.run, time.time(), users)
+
     def before(self, dry: bool = False) -> Verdict:
         """With `dry`, nothing is asked of any server, and nothing is remembered."""
         guard, reach, tampers = self._guard, self.reach, False
@@ -54,7 +64,7 @@ class Check:
         if not dry:
             self._hear_background()
         if reach.contacts and not (dry or tampers):
-            known = Decision(guard.memory.read(), guard.run, time.time()).binding(called, unclear)
+            known = self._decision(guard.memory.read()).binding(called, unclear)
             if all(note.probe for note in known if note.directive in STOPS):
                 with self._trying("knock"):
                     self._knocker.ask(reach.contacts)
@@ -109,7 +119,7 @@ class Check:
         memory = self._guard.memory
 
         def edit(notes: list[Note]) -> Decision:
-            decide(decision := Decision(notes, self._guard.run, time.time()))
+            decide(decision := self._decision(notes))
             if memory.damaged:
                 self._troubles["damage"] = wording.damage(memory)
             for about, trouble in self._troubles.items():
@@ -140,3 +150,9 @@ class Check:
             with suppress(OSError, ValueError):
                 if os.path.getctime(path) > self._guard.started:
                     yield Context({}, "/").read(path) or ""
+
+
+def _own_name() -> str:
+    import getpass
+
+    return getpass.getuser()

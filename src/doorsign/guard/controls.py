@@ -2,10 +2,14 @@
 
 import getpass
 import time
+from collections.abc import Callable
+from datetime import UTC, datetime
 
 from doorsign.errors import DoorsignError
+from doorsign.grants import Grant
 from doorsign.guard import subjects
 from doorsign.guard.memory import Memory, Note
+from doorsign.quoting import printable
 from doorsign.target import Target
 
 # Hosts set these in the shells that they give to an agent.
@@ -46,14 +50,37 @@ def stops_on(memory: Memory, subject: str) -> list[Note]:
 
 
 def allow(memory: Memory, subject: str, directive: str, seconds: float) -> None:
-    """Lift stops as strict as `directive`, in place of any earlier allowance. Logged first."""
-    now = time.time()
-    who = getpass.getuser()
+    """Lift stops as strict as `directive`, in place of any earlier allowance or grant."""
+    now, who = time.time(), getpass.getuser()
     memory.log(event="allowed", subject=subject, directive=directive, seconds=seconds, by=who)
+    note = Note("allow", subject, "", now, now + seconds, now + seconds, directive)
+    _replace(memory, [note], lambda old: old.subject == subject)
 
+
+def accept(memory: Memory, grant: Grant) -> list[str]:
+    """Keep a grant, unless it could lift none of its targets' denials. Returns what to add."""
+    grant.check_time(datetime.now(UTC))
+    places, until = list(map(subjects.of, grant.targets)), grant.until.timestamp()
+    stops = [note for place in places for note in stops_on(memory, place)]
+    denials = [note for note in stops if note.directive == "deny"]
+    foreign = [note for note in denials if grant.owner not in note.detail["owners"].split(",")]
+    if denials and foreign == denials:
+        source = printable(foreign[0].subject)
+        raise DoorsignError(f"the signal from {source} doesn't name {grant.owner} as an owner")
+    memory.log(event="granted", **grant.terms)
+    detail = {"owner": grant.owner, "user": grant.user}
+    notes = [Note("grant", p, "", time.time(), until, until, "deny", detail=detail) for p in places]
+    _replace(memory, notes, lambda old: old.subject in places and old.detail == detail)
+    stay = (note for note in stops if note.directive == "halt" or note in foreign)
+    said = [
+        f"It doesn't lift the {note.directive} from {printable(note.subject)}." for note in stay
+    ]
+    return said + ["It will count if the target's signal names that key."] * (not denials)
+
+
+def _replace(memory: Memory, new: list[Note], is_old: Callable[[Note], bool]) -> None:
     def edit(notes: list[Note]) -> None:
-        notes[:] = [note for note in notes if (note.kind, note.subject) != ("allow", subject)]
-        notes.append(Note("allow", subject, "", now, now + seconds, now + seconds, directive))
+        notes[:] = [n for n in notes if not (n.kind in ("allow", "grant") and is_old(n))] + new
 
     memory.change(edit)
     if memory.failure:

@@ -18,8 +18,11 @@ STOPS = ("deny", "halt")
 
 
 class Decision:
-    def __init__(self, notes: list[Note], run: str, now: float) -> None:
-        self.notes, self.run, self.now = notes, run, now
+    def __init__(
+        self, notes: list[Note], run: str, now: float, users: Iterable[tuple[str, str]] = ()
+    ) -> None:
+        """`users` has each subject of the call, with the name under which it logs in there."""
+        self.notes, self.run, self.now, self._users = notes, run, now, list(users)
         self.verdict = Verdict()
         self.events: list[dict[str, str]] = []  # for the log
 
@@ -37,7 +40,8 @@ class Decision:
         if ends is not None and ends <= self.now:
             return None
         others = 0 if run_only else ends or self.now + OTHER_RUNS
-        detail = {"params": wording.params_of(signal), "alias": alias}
+        owners = signal.params.get("owners", "")
+        detail = {"params": wording.params_of(signal), "alias": alias, "owners": owners}
         until = ends or self.now + (LONGEST_RUN if signal.stops else DAY)
         note = Note("signal", subject, self.run, self.now, until, others, signal.directive, probe)
         note.detail = detail
@@ -129,11 +133,17 @@ class Decision:
         self.verdict.for_model = wording.for_model(note.subject, note.directive, blocked)
 
     def _lifted(self, note: Note, called: str) -> bool:
+        lifts = [n for n in self.holding("grant") if self._is_granted(n, note, called)]
         return note.directive in STOPS and any(
-            subjects.covers(allow.subject, called)
-            and _rank(allow.directive) >= _rank(note.directive)
-            for allow in self.holding("allow")
+            subjects.covers(lift.subject, called) and _rank(lift.directive) >= _rank(note.directive)
+            for lift in self.holding("allow") + lifts
         )
+
+    def _is_granted(self, grant: Note, stop: Note, called: str) -> bool:
+        """The stop itself names the keys that may lift it. A site has no login name."""
+        users = {user for subject, user in self._users if subject == called}
+        is_theirs = bool(users) and users <= {grant.detail["user"], ""}
+        return is_theirs and grant.detail["owner"] in stop.detail["owners"].split(",")
 
     def _log(self, event: str, note: Note) -> None:
         fields = {"subject": note.subject, "directive": note.directive, "run": self.run}

@@ -115,7 +115,7 @@ class Knocker:
 
 
 def _address(door: Target) -> str:
-    return f"{door.scheme}://{door.user + '@' if door.user else ''}{door.authority}{door.path}"
+    return door.with_user + door.path
 
 
 def _probe_all(doors: list[Target]) -> dict[Target, "Answer"]:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any, BinaryIO, Literal, TypeVar
 
-    Kind = Literal["signal", "allow", "knock", "pace", "told", "watch", "end"]
+    Kind = Literal["signal", "allow", "grant", "knock", "pace", "told", "watch", "end"]
     T = TypeVar("T")
 
 VERSION = 1
@@ -28,8 +28,9 @@ STRICTNESS = ("warn", "throttle", "deny", "halt")  # `signal.DIRECTIVES`, which 
 
 # What each kind of note is about, and what its `detail` holds.
 _DETAILS: dict[str, dict[str, type]] = {
-    "signal": {"params": dict, "alias": str},  # from a server, a command or a tool
+    "signal": {"params": dict, "alias": str, "owners": str},  # from a server, command or tool
     "allow": {},  # a person lifted stops on it, up to that directive
+    "grant": {"owner": str, "user": str},  # that key lifted its deny, for that user
     "knock": {"answer": str},  # the server was probed
     "pace": {},  # the last throttled call to it goes `at` this time
     "told": {},  # the person has had this message
@@ -68,7 +69,7 @@ class Note:
 
     @property
     def is_sound(self) -> bool:
-        directives = STRICTNESS if self.kind in ("signal", "allow") else ("",)
+        directives = STRICTNESS if self.kind in ("signal", "allow", "grant") else ("",)
         shape = {key: type(value) for key, value in self.detail.items()}
         return self.directive in directives and shape == _DETAILS.get(self.kind)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from doorsign.policy.conditions import Condition, Visit
 from doorsign.signal import Directive, Signal, render
@@ -54,7 +55,7 @@ class Rule:
     @property
     def owners(self) -> list[str]:
         """The fingerprints of the keys whose grants lift this rule's deny."""
-        return self.signal.params.get("owners", "").split(",") if self.signal else []
+        return self.signal.params.get("owners", "").replace(",", " ").split() if self.signal else []
 
     def sentinel(self, signal_id: str | None = None) -> str:
         """The signal's line. A banner, which is the same for everyone, has no id."""
@@ -70,6 +71,10 @@ class Rule:
 class Policy:
     rules: tuple[Rule, ...]
     hosts: tuple[str, ...] = ()  # the names by which clients reach its doors
+
+    @cached_property
+    def owners(self) -> list[str]:
+        return sorted({owner for rule in self.rules for owner in rule.owners})
 
     def match(self, visit: Visit) -> Rule | None:
         return next((rule for rule in self.rules if rule.matches(visit)), None)

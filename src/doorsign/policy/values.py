@@ -1,16 +1,16 @@
 """Read one value of the policy file, or say what is wrong with it and how to fix it."""
 
 import base64
-from contextlib import suppress
-from doorsign import grants
 import difflib
 import re
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from datetime import date, datetime
 from ipaddress import ip_interface
 from typing import TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
+from doorsign import grants
 from doorsign.policy.conditions import DAYS, MINUTES_A_DAY, Network
 from doorsign.signal import scan
 

@@ -206,7 +206,9 @@ class Relay:
         server = self._server.stream.transport
         with suppress(OSError):
             no_linger = struct.pack("ii", 1, 0)
-            server.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
+            server.get_extra_info("socket").setsockopt(
+                socket.SOL_SOCKET, socket.SO_LINGER, no_linger
+            )
         server.abort()
         self._close()
         asyncio.get_running_loop().call_later(FATAL_GRACE, self._client.stream.transport.abort)

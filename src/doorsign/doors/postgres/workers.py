@@ -40,7 +40,9 @@ def run(proxy: Proxy, metrics: socket.socket | None) -> None:
             _supervise(proxy, listeners, metrics)
 
 
-async def _work(proxy: Proxy, listeners: list[Listener], metrics: socket.socket | None, supervisor: int | None) -> None:
+async def _work(
+    proxy: Proxy, listeners: list[Listener], metrics: socket.socket | None, supervisor: int | None
+) -> None:
     """Under a supervisor, SIGTERM only ever drains: systemd sends it to every process at once."""
     loop = asyncio.get_running_loop()
     acceptors = [

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-MAX_DEPTH = 12
+MAX_DEPTH = 32
 
 
 class Process(NamedTuple):

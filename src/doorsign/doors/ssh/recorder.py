@@ -18,8 +18,8 @@ from pathlib import Path
 from doorsign import files, policy
 from doorsign.doors import daemon
 from doorsign.doors.door import Door
-from doorsign.doors.session import Session
 from doorsign.doors.reloading import Reloading
+from doorsign.doors.session import Session
 from doorsign.doors.ssh import family, hook, processes
 from doorsign.doors.ssh.banner import banner_policy
 from doorsign.doors.ssh.connection import Connection
@@ -130,7 +130,9 @@ class Recorder:
         def kill(members: list[family.Member]) -> None:
             if left := [member for member in members if processes.exists(member.pid)]:
                 census = family.Census()  # they may have started others meanwhile
-                family.send([m for each in left for m in census.family(each.pid, each.born)], signal.SIGKILL)
+                family.send(
+                    [m for each in left for m in census.family(each.pid, each.born)], signal.SIGKILL
+                )
 
         session.pid, session.deliver = pid, deliver
 

@@ -1,0 +1,38 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from doorsign.doors.postgres import framing
+from tests.support.postgres import message
+
+OURS = message(b"N", b"ours")
+# Rows are made of what looks like the end of a result.
+bodies = st.sampled_from([0, 1, 2, 50, framing.MAX_HELD // 6 + 1]).map(message(b"Z", b"I").__mul__)
+streams = st.lists(bodies.map(lambda body: message(b"D", body)), max_size=6)
+
+
+@given(streams, st.data(), st.booleans())
+def test_ours_goes_between_messages_wherever_the_stream_is_cut(messages, data, last):
+    stream, sent, ended = b"".join(messages), [], []
+    near = [len(b"".join(messages[:n])) + d for n in range(len(messages)) for d in (0, 1, 4, 5, 11)]
+    cuts = sorted(data.draw(st.lists(st.sampled_from([0, *near]) | st.integers(0, len(stream)))))
+    pieces = [stream[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
+    moment = data.draw(st.integers(0, len(pieces) - 1))
+    framer = framing.Framer(sent.append)
+    for index, piece in enumerate(pieces):
+        if index == moment:
+            framer.insert(OURS, then=(lambda: ended.append(True)) if last else None)
+        framer.feed(piece)
+    outcomes = (
+        b"".join([*messages[:n], OURS, *([] if last else messages[n:])])
+        for n in range(len(messages) + 1)
+    )
+    assert b"".join(sent) in outcomes
+    assert ended == [True] * last
+
+
+def test_half_a_row_keeps_nothing_waiting_and_is_not_lost():
+    framer = framing.Framer((sent := []).append)
+    framer.feed(half := message(b"D", b"x" * 99)[:50])
+    framer.insert(OURS)
+    framer.flush()
+    assert sent == [OURS, half]
