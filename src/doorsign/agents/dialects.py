@@ -258,7 +258,8 @@ class OpenCode(Dialect):
         return found
 
     def answer(self, event: Event, verdict: Verdict) -> Json | None:
-        return _said(**vars(verdict) | {"delay": 0}) or None
+        fields = ("blocked", "ends_run", "for_model", "for_person")
+        return _said(**{name: getattr(verdict, name) for name in fields}) or None
 
 
 DIALECTS = {
