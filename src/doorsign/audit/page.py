@@ -11,7 +11,7 @@ from doorsign.audit import render
 from doorsign.audit.report import COUNTS, Report, Tally
 from doorsign.quoting import printable
 
-ROWS, BARS = 15, 120
+BARS = 120  # at most; beyond that, each is one or more weeks
 
 
 class Chart(NamedTuple):
@@ -29,7 +29,7 @@ def chart(days: list[Tally]) -> Chart:
     for when, day in zip(dates, days, strict=True):
         periods[(when - dates[0]).days // step].append(day)
     bars = [Tally.of(str(dates[0] + timedelta(n * step)), p) for n, p in enumerate(periods)]
-    tops = (digit * 10**power for power in count() for digit in (2, 3, 4, 6, 8, 10, 12, 16))
+    tops = (digit * 10**power for power in count() for digit in (2, 3, 4, 5, 6, 8, 10, 12, 16))
     most = max(bar.sessions for bar in bars)
     return Chart(bars, step, next(top for top in tops if top >= most and top % 2 == 0))
 
@@ -59,5 +59,4 @@ def as_html(report: Report) -> str:
         outcomes=outcomes,
         chart=chart(report.by["day"]) if report.total.sessions else None,
         counts=COUNTS,
-        limit=ROWS,
     )

@@ -14,6 +14,7 @@ from msgspec.structs import asdict, astuple
 from doorsign.audit.report import COUNTS, Halt, Report, Tally
 from doorsign.quoting import printable
 
+ROWS = 10  # of each list, in the table and the page
 HALT_COLUMNS = Halt.__struct_fields__[3:]
 
 # After a semicolon too, where many locales' spreadsheets start a new cell.
@@ -26,12 +27,12 @@ class Section(NamedTuple):
     rest: Tally | None  # the sum of those that were cut, named for how many they are
 
 
-def sections(report: Report, limit: int) -> Iterator[Section]:
+def sections(report: Report) -> Iterator[Section]:
     for group, tallies in report.by.items():
         if group == "day":
-            shown, rest, word = tallies[-limit:][::-1], tallies[:-limit], "earlier"
+            shown, rest, word = tallies[-ROWS:][::-1], tallies[:-ROWS], "earlier"
         else:
-            shown, rest, word = tallies[:limit], tallies[limit:], "more"
+            shown, rest, word = tallies[:ROWS], tallies[ROWS:], "more"
         name = counted(len(rest), f"{word} {group}")
         yield Section(group, shown, Tally.of(name, rest) if rest else None)
 
@@ -83,24 +84,24 @@ def _first_few(files: Sequence[str]) -> str:
     return ", ".join(map(printable, files[:3])) + more
 
 
-def as_table(report: Report, limit: int = 10) -> Iterator[str]:
+def as_table(report: Report) -> Iterator[str]:
     yield f"{headline(report)}."
     yield scope(report)
     if not report.total.sessions:
         return
     rows: list[Sequence[str]] = [(), _heading(COUNTS, ""), _row(report.total, "all")]
-    for group, shown, rest in sections(report, limit):
+    for group, shown, rest in sections(report):
         rows += [(), _heading(COUNTS, group), *(_row(tally) for tally in shown)]
         if rest:
             rows.append(_row(rest, f"({rest.name})"))
     yield from _aligned(rows)
     if report.halts:
         rows = [(), _heading(HALT_COLUMNS, "halt")]
-        for halt in report.halts[:limit]:
+        for halt in report.halts[:ROWS]:
             name = printable(f"{halt.halt} at {halt.time} by {halt.by or '-'}", 100)
             rows.append([*map(figure, astuple(halt)[3:]), name])
         yield from _aligned(rows)
-        if earlier := report.halts[limit:]:
+        if earlier := report.halts[ROWS:]:
             yield f"({counted(len(earlier), 'earlier halt')})"
 
 

@@ -94,9 +94,9 @@ def summarize(
             "threads": _THREADS,
             "preserve_insertion_order": False,
         }
-        with duckdb.connect(config=settings) as database:
-            try:
-                _count(database, staged, since, until)
+        with duckdb.connect(config=settings) as database, ThreadPoolExecutor(1) as pool:
+            try:  # in a thread, because DuckDB is slow to notice Ctrl-C by itself
+                pool.submit(_count, database, staged, since, until).result()
             except duckdb.Error as error:
                 cause = re.sub(
                     rf"{re.escape(scratch)}/log(\d+)(\.gz)?",
@@ -104,9 +104,9 @@ def summarize(
                     str(error).splitlines()[0],
                 )
                 raise DoorsignError(f"can't make the report: {cause}") from None
-            except RuntimeError as error:  # DuckDB's wrapping of KeyboardInterrupt
+            except KeyboardInterrupt:
                 database.interrupt()
-                raise error.__cause__ or error from None
+                raise
 
             def rows(query: str) -> list[tuple[Any, ...]]:
                 return database.execute(query).fetchall()

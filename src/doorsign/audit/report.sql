@@ -42,18 +42,21 @@ SELECT
     count(*) AS lines
 FROM lines GROUP BY ALL;
 
-CREATE TABLE split AS SELECT session FROM parts GROUP BY session HAVING count(*) > 1;
+-- The few sessions that need a second look. One that gets here by a hash collision is unharmed.
+CREATE TABLE split AS
+SELECT hash(session) AS key FROM parts GROUP BY key HAVING sum(if(rare IS NULL, 1, 2)) > 1;
+CREATE TABLE pieces AS FROM parts SEMI JOIN split ON hash(session) = key;
 
 CREATE TABLE joined AS
 SELECT session, max(user) AS user, max(client) AS client, max(application) AS application,
     max(host) AS host, bit_or(flags) AS flags, min(day) AS day
-FROM parts SEMI JOIN split USING (session) GROUP BY session;
+FROM pieces WHERE session IS NOT NULL GROUP BY session;
 
 CREATE VIEW sessions AS
 FROM (
-    SELECT * EXCLUDE (rare, lines) FROM parts ANTI JOIN split USING (session)
+    SELECT * EXCLUDE (rare, lines) FROM parts ANTI JOIN split ON hash(session) = key
     UNION ALL FROM joined
-) WHERE session IS NOT NULL AND flags & in_period() > 0;
+) WHERE flags & in_period() > 0;
 
 CREATE TABLE tallies AS
 WITH alike AS (
@@ -61,7 +64,8 @@ WITH alike AS (
         CASE 0 WHEN grouping(user) THEN 'user' WHEN grouping(client) THEN 'client'
             WHEN grouping(application) THEN 'application' WHEN grouping(host) THEN 'host'
             ELSE 'day' END AS grouped_by,
-        coalesce(user, client, application, host, (DATE '1970-01-01' + day)::TEXT) AS name,
+        nullif(coalesce(user, client, application, host, (DATE '1970-01-01' + day)::TEXT), '')
+            AS name,
         flags, count(*) AS n
     FROM sessions
     GROUP BY flags, GROUPING SETS (user, client, application, host, day)
@@ -88,13 +92,13 @@ WITH reached AS (
         -- Under whichever halt was the session's last.
         min(min((rare ->> 'micros')::BIGINT) FILTER (has(flags, 'closed')))
             OVER (PARTITION BY session) AS ended
-    FROM parts WHERE rare IS NOT NULL AND session IS NOT NULL GROUP BY session, halt
+    FROM pieces WHERE rare IS NOT NULL AND session IS NOT NULL GROUP BY session, halt
 ), fates AS (
     SELECT *,
         CASE WHEN has(flags, 'refused') THEN 'refused' WHEN NOT has(flags, 'closed') THEN 'open'
             WHEN flags & ended_by_door() > 0 THEN 'terminated' ELSE 'stopped' END AS fate,
         if(fate != 'refused' AND ended >= told, (ended - told) / 1e6, NULL) AS seconds
-    FROM sessions JOIN reached USING (session)
+    FROM joined JOIN reached USING (session) WHERE flags & in_period() > 0
 )
 SELECT halt, strftime(make_timestamp(min(first)), '%Y-%m-%dT%H:%M:%SZ') AS time, max(operator),
     count(*), count_if(went_on), count_if(fate = 'stopped'), count_if(fate = 'terminated'),
@@ -103,7 +107,7 @@ SELECT halt, strftime(make_timestamp(min(first)), '%Y-%m-%dT%H:%M:%SZ') AS time,
 FROM fates GROUP BY halt;
 
 CREATE TABLE skipped AS
-SELECT (rare ->> 'file')::INT AS file, sum(lines) FROM parts
+SELECT (rare ->> 'file')::INT AS file, sum(lines) FROM pieces
 WHERE session IS NULL AND file IS NOT NULL GROUP BY file;
 
 CREATE TABLE overall AS
