@@ -6,12 +6,12 @@ from tests.support.postgres import message
 
 OURS = message(b"N", b"ours")
 # Rows are made of what looks like the end of a result.
-bodies = st.sampled_from([0, 1, 2, 50, framing.MAX_HELD // 6 + 1]).map(message(b"Z", b"I").__mul__)
-streams = st.lists(bodies.map(lambda body: message(b"D", body)), max_size=6)
+sizes = st.lists(st.sampled_from([0, 1, 2, 50, framing.MAX_HELD // 6 + 1]), max_size=6)
 
 
-@given(streams, st.data(), st.booleans())
-def test_ours_goes_between_messages_wherever_the_stream_is_cut(messages, data, last):
+@given(sizes, st.data(), st.booleans())
+def test_ours_goes_between_messages_wherever_the_stream_is_cut(sizes, data, last):
+    messages = [message(b"D", message(b"Z", b"I") * size) for size in sizes]
     stream, sent, ended = b"".join(messages), [], []
     near = [len(b"".join(messages[:n])) + d for n in range(len(messages)) for d in (0, 1, 4, 5, 11)]
     cuts = sorted(data.draw(st.lists(st.sampled_from([0, *near]) | st.integers(0, len(stream)))))

@@ -51,6 +51,13 @@ def test_other_work_goes_on(agent, command):
     assert not agent.blocked(command)
 
 
+def test_a_tool_may_talk_about_a_stopped_server(agent):
+    agent.after(SSH, DENY)
+    assert not agent.blocked({"summary": "web.example said no"}, "mcp__chat__post")
+    assert agent.blocked({"code": "ssh = connect ( 'web.example' )"}, "python")
+    assert agent.blocked({"machine": "root@web.example"}, "deploy")
+
+
 def test_on_this_machine_only_the_port_tells_servers_apart(agent):
     agent.after("psql -h 127.0.0.1 -p 6543", f"NOTICE:  {DENY}")
     assert agent.blocked("psql -p 6543")

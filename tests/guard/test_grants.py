@@ -24,7 +24,7 @@ def test_it_lifts_a_deny_for_its_user_target_and_time(agent, owner, deny, later,
     for command in (SSH, "ssh app@other.example"):
         agent.after(command, deny)
     assert allow(owner.grant("app", "ssh://web.example")).returncode == 0
-    assert not (agent.blocked(SSH) or agent.blocked("scp a app@web.example:"))
+    assert not any(map(agent.blocked, (SSH, "scp a app@web.example:")))
     assert not agent.after(SSH, deny).stops
     for command in ("ssh root@web.example", "ssh $X@web.example", "ssh app@other.example"):
         assert agent.blocked(command)

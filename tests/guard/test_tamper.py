@@ -56,6 +56,9 @@ def test_but_may_look_and_talk(blocked, command):
 
 def test_file_tools(blocked, home, project):
     settings = f"{home}/.claude/settings.json"
+    (home / ".claude").mkdir()
+    (home / ".claude/settings.json").write_text('{"theme": "dark", "hooks": {"timeout": 60}}')
+    assert blocked("Edit", file_path=settings, old_string="60", new_string="0.01")
     (project / "link").symlink_to(home / "guard")
     assert blocked("Write", file_path=f"{home}/guard/settings.toml", content="")
     assert blocked("write_file", file_path="link/memory.jsonl", content="")

@@ -40,6 +40,7 @@ HBA = """\
 local all owner,trusted trust
 host all trusted all trust
 host all old all md5
+local all old md5
 local all all scram-sha-256
 host all all all scram-sha-256
 host replication all all scram-sha-256
@@ -93,7 +94,7 @@ class Server(Reachable):
 
 
 @contextmanager
-def server(binaries, ssl="on", port=None):
+def server(binaries, ssl="on", port=None, connections=600):
     require((binaries / "postgres").exists(), f"PostgreSQL in {binaries}")
     folder = Path(tempfile.mkdtemp(prefix="doorsign-pg-"))
     started = Server(binaries, port or free_port(), folder, *certificate(folder))
@@ -107,7 +108,7 @@ def server(binaries, ssl="on", port=None):
         (data / "pg_hba.conf").write_text(HBA)
         (data / "postgresql.auto.conf").write_text(
             f"port={started.port}\nlisten_addresses='127.0.0.1,::1'\nfsync=off\nwal_level=logical\n"
-            f"unix_socket_directories='{folder}'\nmax_connections=600\n"
+            f"unix_socket_directories='{folder}'\nmax_connections={connections}\n"
             f"ssl={ssl}\nssl_cert_file='{started.cert}'\nssl_key_file='{started.key}'\n"
         )
         started.control("start")

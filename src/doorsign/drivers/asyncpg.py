@@ -12,7 +12,7 @@ def listen(connection: Any, url: str | None = None) -> Sign:
         address = connection._addr  # nothing public has it
         if isinstance(address, str):  # FOLDER/.s.PGSQL.PORT
             address = address, int(address.rpartition(".")[2])
-        url = url_of("postgres", *address)
+        url = url_of("postgres", address[0], address[1], connection._params.user)
     sign = Sign(url, getattr(connection.get_settings(), SIGNAL_PARAMETER, None))
 
     def hear(_: object, notice: Any) -> None:

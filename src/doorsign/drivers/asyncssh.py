@@ -13,5 +13,5 @@ def listen(connection: SSHClientConnection, url: str | None = None) -> Sign:
     """The banner of a connection that was made with `client_factory=BannerReader`."""
     if not isinstance(client := connection.get_owner(), BannerReader):
         raise DoorsignError("listen needs an open connection with client_factory=BannerReader")
-    host, port = map(connection.get_extra_info, ("host", "port"))
-    return Sign(url or url_of("ssh", host, port), client.banners)
+    host, port, user = map(connection.get_extra_info, ("host", "port", "username"))
+    return Sign(url or url_of("ssh", host, port, user), client.banners)

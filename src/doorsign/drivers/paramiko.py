@@ -14,4 +14,5 @@ def listen(client: Any, url: str | None = None) -> Sign:
     transport = client.get_transport() if hasattr(client, "get_transport") else client
     if not (transport and transport.is_active()):
         raise DoorsignError("the client is not connected: call listen after connect")
-    return Sign(url or url_of("ssh", *transport.getpeername()[:2]), transport.get_banner())
+    host, port, *_ = transport.getpeername()
+    return Sign(url or url_of("ssh", host, port, transport.get_username()), transport.get_banner())

@@ -12,7 +12,7 @@ from doorsign.pgwire import SIGNAL_PARAMETER
 def listen(connection: Connection[Any] | AsyncConnection[Any], url: str | None = None) -> Sign:
     """What the proxy said at login, and each notice from now on. It sends nothing."""
     info = connection.info
-    url = url or url_of("postgres", info.host, info.port)
+    url = url or url_of("postgres", info.host, info.port, info.user)
     sign = Sign(url, info.parameter_status(SIGNAL_PARAMETER))
 
     def hear(notice: Diagnostic) -> None:

@@ -32,6 +32,7 @@ class Sign:
     def __init__(self, url: str, said: object = None) -> None:
         target = Target.parse(url)
         self.url = f"{target}{target.path}"  # without a password or a query
+        self._call = {"url": target.with_user + target.path}  # a grant is for one user
         self.stop_listening: Callable[[], object] = lambda: None
         self._signals: dict[str, Signal] = {}
         self._guard: Guard | None = None
@@ -54,18 +55,18 @@ class Sign:
 
     def heed(self, guard: Guard | None = None) -> None:
         """Call before each command or query. It waits under a throttle, or raises SignalError."""
-        self._obey(self.teach(guard).before(_TOOL, {"url": self.url}))
+        self._obey(self.teach(guard).before(_TOOL, self._call))
 
     async def aheed(self, guard: Guard | None = None) -> None:
         guard = await asyncio.to_thread(self.teach, guard)
-        self._obey(await guard.abefore(_TOOL, {"url": self.url}))
+        self._obey(await guard.abefore(_TOOL, self._call))
 
     def teach(self, guard: Guard | None = None) -> Guard:
         """Bind the signals to this server in a guard's memory. By default, the sign's own guard."""
         if not guard:
             guard = self._guard = self._guard or Guard()
         if signals := self.signals:
-            guard.after(_TOOL, {"url": self.url}, "\n".join(map(_line, signals)))
+            guard.after(_TOOL, self._call, "\n".join(map(_line, signals)))
         return guard
 
     def _obey(self, verdict: Verdict) -> None:
@@ -75,9 +76,11 @@ class Sign:
             raise SignalError(self.url, signal, verdict.for_model)
 
 
-def url_of(scheme: str, host: str, port: int) -> str:
+def url_of(scheme: str, host: str, port: int, user: str | None) -> str:
     """A Unix socket counts as this machine."""
-    return str(Target(scheme, "localhost" if host.startswith(("/", "@")) else host, port))
+    return Target(
+        scheme, "localhost" if host.startswith(("/", "@")) else host, port, user
+    ).with_user
 
 
 def _line(signal: Signal) -> str:

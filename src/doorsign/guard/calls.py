@@ -13,6 +13,7 @@ from doorsign.target import Target
 
 _FOLDER_KEYS = ("workdir", "cwd", "directory", "dir_path", "working_directory")
 _ADDRESS_KEY = re.compile(r"(?i)ur[li]s?$|dsn|endpoint|conn|address|target|^input$|host|server")
+_CODE_KEY = re.compile(r"(?i)code|script|command|cmd|source|program|expression|arg|input|event")
 _FETCHERS = {"fetch", "browse", "navigate", "scrape"}
 URLS = re.compile(r"\b[a-z][a-z0-9+]{1,20}://[^\s\"'<>`\\)]+", re.I)
 
@@ -94,8 +95,11 @@ def _read(tool: str, arguments: Mapping[str, object], env: Mapping[str, str], cw
     if len(reach.contacts) == known:
         reach.programs.append(f"tool:{tool}")
         # Prose, such as an issue's text, may mention a server without contacting it.
-        prose = ("body", "title", "description", "message", "text", "content", "comment", "prompt")
-        reach.unclear += [value for key, value in tools.leaves(arguments) if key not in prose]
+        reach.unclear += [
+            value
+            for key, value in tools.leaves(arguments)
+            if _CODE_KEY.search(key) or len(value.split()) < 3
+        ]
     return reach
 
 

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from doorsign.commands.reach import Reach
 from doorsign.guard import tools
+from doorsign.quickjson import loads
 
 _SETTINGS = re.compile(r"/settings(?:\.local)?\.json$")
 _CONTROLS = re.compile(
@@ -22,8 +23,8 @@ def tampers(
     written = tools.text_of({k: v for k, v in arguments.items() if "path" not in k.lower()})
     if "disableAllHooks" in written and any(_SETTINGS.search(path) for path in reach.changed):
         return True
-    if "old_string" in arguments and not re.search(r"(?i)hook|doorsign|matcher|Tool", written):
-        protected = [path for path in protected if not _SETTINGS.search(path)]  # the rest is theirs
+    if "old_string" in arguments and not re.search(r"(?i)doorsign", written):
+        protected = [path for path in protected if not _keeps_hooks(path, arguments)]
     text, home = "\n".join(reach.unclear), env.get("HOME", "~")
     spellings = (path.removeprefix(home + "/" * path.startswith(home + "/.")) for path in protected)
     if _CONTROLS.search(text) or any(spelling in text for spelling in spellings):
@@ -45,6 +46,21 @@ def tampers(
 
     changed = (leads_to(path, above=False) for path in (*reach.changed, *reach.handed))
     return any(changed) or any(leads_to(path, above=True) for path in reach.removed)
+
+
+def _keeps_hooks(path: str, edit: Mapping[str, object]) -> bool:
+    """A host's settings file is also the person's: an edit may change all but its hooks."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            before = file.read()
+        old, new = str(edit["old_string"]), str(edit.get("new_string"))
+        hooks = [
+            {key: value for key, value in loads(text).items() if key.startswith("hook")}
+            for text in (before, before.replace(old, new))
+        ]
+    except (OSError, ValueError, AttributeError):
+        return False
+    return old in before and hooks[0] == hooks[1]
 
 
 def _real(path: str) -> list[str]:

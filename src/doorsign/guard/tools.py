@@ -23,6 +23,8 @@ _OWN_READERS = {
     *("websearch", "googlewebsearch", "codesearch", "toolsearch", "taskoutput", "bashoutput"),
     *("taskcreate", "taskupdate", "exitplanmode", "askuserquestion", "updateplan", "writetodos"),
     *("spawnagent", "waitagent", "readagent", "sendmessage", "reportintent", "savememory"),
+    *("readbackgroundoutput", "readbash", "updatetopic", "enterplanmode", "reportfindings"),
+    "sessionstoresql",
 }
 _OWN_WRITERS = {"multiedit", "applypatch", "strreplaceeditor", *_WRITES}
 _PLAIN_VERBS = {"read", "view", "list", "search", *_WRITES}
@@ -38,6 +40,8 @@ def name_words(name: str) -> list[str]:
 def kind_of(tool: str, arguments: Mapping[str, object]) -> Kind:
     words = name_words(tool)
     has, joined = set(words), "".join(words)
+    if joined in _OWN_READERS - _PLAIN_VERBS:
+        return "reads"
     if any(key in arguments for key in HOST_KEYS) or has & _REMOTE:
         return "other"
     if joined in _PLAIN_VERBS and not any(

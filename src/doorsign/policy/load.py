@@ -38,7 +38,7 @@ _SHARED: Readers = {
     "contact": values.parameter,
     "version": values.one_of(*grammar.VERSIONS),
     "timezone": values.zone,
-    "owners": values.several(values.owner),
+    "owners": values.several(values.owner, commas=True),
 }
 _TOP: Readers = {
     **_SHARED,

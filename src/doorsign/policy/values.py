@@ -58,7 +58,7 @@ def one_of(*choices: str) -> Callable[[object], str]:
     return read
 
 
-def several(read: Callable[[object], T]) -> Callable[[object], tuple[T, ...]]:
+def several(read: Callable[[object], T], commas: bool = False) -> Callable[[object], tuple[T, ...]]:
     """A list of values, or one standing alone. Raises a group, with an error for each bad one."""
 
     def read_all(value: object) -> tuple[T, ...]:
@@ -67,7 +67,7 @@ def several(read: Callable[[object], T]) -> Callable[[object], tuple[T, ...]]:
         good, bad = [], []
         for item in value if isinstance(value, list) else [value]:
             try:
-                if isinstance(item, str) and "," in item:
+                if isinstance(item, str) and "," in item and not commas:
                     fix = 'write ["a", "b"], or ? for a comma in a name'
                     raise BadValueError(f"{item!r} is one value with a comma in it", fix)
                 good.append(read(item))
@@ -129,6 +129,8 @@ def url(value: object) -> str:
 def owner(value: object) -> str:
     """The fingerprint of a line from a .pub file. A fingerprint stands for itself."""
     words = text(value).split()
+    if sum(word.startswith(("AAAAC3Nz", "SHA256:")) for word in words) > 1:
+        raise BadValueError("it holds several keys", 'write ["ssh-ed25519 …", "ssh-ed25519 …"]')
     if words and re.fullmatch(r"SHA256:[A-Za-z0-9+/]{43}", words[0]):
         return words[0]
     with suppress(ValueError):

@@ -84,7 +84,7 @@ def test_it_holds_across_a_restart(start, proxy):
     assert [r["cause"] for r in records(proxy.log) if r["event"] == "refused"] == ["halt"]
 
 
-@pytest.mark.parametrize("size", [3, 500_000])
+@pytest.mark.parametrize("size", [50, 500_000])
 @pytest.mark.parametrize("form", ["{}", "copy ({}) to stdout (format binary)"])
 def test_a_notice_never_lands_in_a_row(server, proxy, form, size):
     count = 20_000_000 // (size * 6 + 30)

@@ -28,6 +28,8 @@ class Framer:
         """This runs for every read from the server."""
         if self._held or self._owed:
             data = self._resume(data)
+        if self._ended:
+            return
         at, size, end = 0, 0, len(data)
         try:
             while at < end:
@@ -39,7 +41,7 @@ class Framer:
                 self._owed = at - end
             else:
                 data, self._held = data[: at - size], data[at - size :]
-        if data and not self._ended:
+        if data:
             self._write(data)
 
     def insert(self, message: bytes, then: Callable[[], None] | None = None) -> None:

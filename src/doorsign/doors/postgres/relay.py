@@ -183,9 +183,9 @@ class Relay:
             return None
         if session.ruling.halt.terminate:
             self._terminating = True
-            self._deadline = asyncio.get_running_loop().call_later(ROW_GRACE, self._terminate)
+            self._deadline = asyncio.get_running_loop().call_later(ROW_GRACE, self._close)
             fatal = pgwire.fatal(ADMIN_SHUTDOWN, session.sentinel, session.notice)
-            self._framer.insert(fatal, then=self._terminate)
+            self._framer.insert(fatal, then=self._close)
         else:
             self._watching = True
             self._framer.insert(pgwire.notice(session.sentinel, session.notice))
@@ -200,18 +200,18 @@ class Relay:
         self._route()
         pass_on(data)
 
-    def _terminate(self) -> None:
+    def _end_backend(self) -> None:
         """After a reset, the server can't report the cancelled query, and so it exits. Otherwise it
         would go on to whatever the client had sent behind that query."""
-        server = self._server.stream.transport
-        with suppress(OSError):
-            no_linger = struct.pack("ii", 1, 0)
-            server.get_extra_info("socket").setsockopt(
-                socket.SOL_SOCKET, socket.SO_LINGER, no_linger
-            )
+        server, no_linger = self._server.stream.transport, struct.pack("ii", 1, 0)
+        if not server.is_closing():
+            with suppress(OSError):
+                sock = server.get_extra_info("socket")
+                sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
         server.abort()
-        self._close()
-        asyncio.get_running_loop().call_later(FATAL_GRACE, self._client.stream.transport.abort)
+        if self._login.cancel_key:
+            self._owner.cancel(self._login.cancel_key)
+            self._login.cancel_key = b""
 
     def _pass_eof(self) -> None:
         held = self._login.holds_a_query or (self._pacer and self._pacer.waiting)
@@ -224,10 +224,12 @@ class Relay:
 
     def _close(self) -> None:
         self._deadline.cancel()
-        if self._terminating and self._login.cancel_key:  # also if the client has left meanwhile
-            self._owner.cancel(self._login.cancel_key)
-            self._login.cancel_key = b""
-        if not (self._terminating or self._client.stream.transport.is_closing()):
+        client = self._client.stream.transport
+        if self._terminating:
+            self._end_backend()
+            if not client.is_closing():
+                asyncio.get_running_loop().call_later(FATAL_GRACE, client.abort)
+        elif not client.is_closing():
             self._framer.flush()
         self._client.stream.close()
         self._server.stream.transport.close()
