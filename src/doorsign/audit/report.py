@@ -90,7 +90,7 @@ def summarize(
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "temp_directory": f"{scratch}/spill",
-            "memory_limit": "700MB",
+            "memory_limit": "800MB",
             "threads": _THREADS,
             "preserve_insertion_order": False,
         }
