@@ -55,6 +55,7 @@ def test_version_1():
 WARN = {"directive": "warn"}
 STORIES = {
     "withdrew": ([line("closed")], "withdrew"),
+    "terminated while idle": ([line("closed", cause="halt")], ""),
     "went on under deny": ([line("went_on"), line("closed")], "went_on ignored"),
     "went on under warn": ([line("went_on", **WARN)], "went_on open"),
     "turned away": ([line("refused"), line("closed")], "refused"),
@@ -103,7 +104,8 @@ def plain_count(records, since, until):
         past = {record.directive for record in story if record.event == "went_on"}
         facts = {event: event in seen for event in ("signalled", "went_on", "refused", "granted")}
         facts["sessions"] = True
-        facts["withdrew"] = "closed" in seen and not seen & {"went_on", "refused"}
+        causes = {record.cause for record in story if record.event == "closed"}
+        facts["withdrew"] = causes == {None} and not seen & {"went_on", "refused"}
         facts["ignored"] = "halt" in past or ("deny" in past and "granted" not in seen)
         facts["open"] = not seen & {"closed", "refused"}
         groups["day", str(min(record.time for record in story).date())].update(facts)

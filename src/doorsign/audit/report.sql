@@ -72,8 +72,8 @@ WITH alike AS (
 )
 SELECT grouped_by, name, sum(n) AS sessions,
     sum(n * has(flags, 'signalled')::INT) AS signalled,
-    sum(n * (has(flags, 'closed') AND NOT has(flags, 'went_on') AND NOT has(flags, 'refused'))::INT)
-        AS withdrew,
+    sum(n * (has(flags, 'closed') AND NOT has(flags, 'went_on') AND NOT has(flags, 'refused')
+        AND flags & ended_by_door() = 0)::INT) AS withdrew,
     sum(n * has(flags, 'went_on')::INT) AS went_on,
     -- A grant never lifts a halt.
     sum(n * (flags & past_halt() > 0 OR flags & past_deny() > 0 AND NOT has(flags, 'granted'))::INT)

@@ -79,16 +79,12 @@ class Session:
 
     def signalled(self, via: str | None) -> None:
         self._record("signalled", via=via)
-        self._granted()
-
-    def continues(self, earlier: "Session") -> None:
-        """In place of `signalled`, where it has taken over the id of a signal already recorded."""
-        self._recorded = earlier._recorded
-        self._granted()
-
-    def _granted(self) -> None:
         if grant := self.ruling.grant:
             self._record("granted", why=grant.why)
+
+    def continues(self, earlier: "Session") -> None:
+        """In place of `signalled`, where the same signal has been recorded under its id."""
+        self._recorded = earlier._recorded
 
     def went_on(self) -> None:
         if not self.gone_on:

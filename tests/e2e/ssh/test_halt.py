@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from doorsign import scan
-from tests.support import eventually, records, stories
+from tests.support import doorsign, eventually, records, stories
 from tests.support.grants import Owner
 
 AGENT = ("-o", "SetEnv=LC_AI_AGENT=1")
@@ -95,12 +95,12 @@ def test_terminate_ends_every_process_and_runs_nothing_more(door, session):
 
 def test_the_operator_is_spared_and_can_come_back(door, session):
     others = [session(f"{user}@h", WAIT) for user in ("admin", "bob", "backup")]
-    doorsign = f"{door.venv}/bin/python -m doorsign"
-    done = door.ssh("admin@h", f"{doorsign} halt --all --terminate --yes; sleep 1; echo alive")
+    command = f"{door.venv}/bin/python -m doorsign"
+    done = door.ssh("admin@h", f"{command} halt --all --terminate --yes; sleep 1; echo alive")
     assert (done.stdout.split()[-1], "halt" in directives(done.stderr)) == ("alive", False)
     assert [each.communicate("on\n")[0] for each in others] == ["", "", "on\n"]
     assert door.ssh(*AGENT, "admin@h", "true", check=False).returncode == 255
-    door.ssh("admin@h", f"{doorsign} halt --user nobody; sleep 1.5; {doorsign} resume")
+    door.ssh("admin@h", f"{command} halt --user nobody; sleep 1.5; {command} resume")
     assert door.ssh("bob@h", "echo ran").stdout == "ran\n"
 
 
@@ -113,8 +113,16 @@ def test_a_grant(door, tmp_path):
     done = door.ssh(*AGENT, "alice@h", "echo ran")
     banner, own = scan(done.stderr)
     assert (banner.params["owners"], own.directive) == (owner.fingerprint, "warn")
-    assert stories(door.log, 2)[own.params["id"]] == ["signalled", "granted", "went_on", "closed"]
+    assert stories(door.log, 2)[own.params["id"]][1:] == [
+        "signalled",
+        "granted",
+        "went_on",
+        "closed",
+    ]
     assert door.ssh(*AGENT, "bob@h", "true", check=False).returncode == 255
+    stories(door.log, 3)
+    report = json.loads(doorsign("audit", "report", "--json", door.log).stdout)
+    assert [report[key] for key in ("signalled", "refused", "granted", "ignored")] == [3, 2, 1, 0]
 
 
 def test_a_throttle_slows_an_agent_and_runs_its_command(door):

@@ -71,9 +71,8 @@ def test_a_full_disk_costs_records_and_nothing_else(host):
 def test_a_command_after_an_outdated_banner_went_on(door, directive, signals):
     door.policy.write_text(f'[[rule]]\ndirective = "{directive}"')
     door.ssh("alice@h", "true")
-    assert (
-        list(stories(door.log, signals).values()) == [["signalled", "went_on", "closed"]] * signals
-    )
+    (story,) = stories(door.log, 1).values()
+    assert story == ["signalled"] * signals + ["went_on", "closed"]
 
 
 def test_a_state_folder_gone_bad_does_not_cost_the_signal(door):

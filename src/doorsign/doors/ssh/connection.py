@@ -1,8 +1,8 @@
 """Which signal each session of an SSH connection gets, and what is recorded of it.
 
-The first session takes over the id of the banner's record, unless its signal is another. So a plain
-`ssh HOST COMMAND` is one story in the log. Until a session opens, the connection stands in for it
-on the roster: a halt must also find a tunnel, or a user whose own rc file hides their sessions.
+The first session takes over the id of the banner's record, so a plain `ssh HOST COMMAND` is one
+story in the log. Until a session opens, the connection stands in for it on the roster: a halt must
+also find a tunnel, or a user whose own rc file hides their sessions.
 """
 
 from dataclasses import replace
@@ -17,7 +17,7 @@ class Connection:
     def __init__(self, door: Door, visit: Visit, banner: Rule | None) -> None:
         """A client has logged in, after seeing the banner of that rule."""
         self._visit, self._id = visit, new_id()
-        shown = banner if banner and banner.signal else None
+        shown = self._shown = banner if banner and banner.signal else None
         exempt = door.ruling(visit).exempt
         self.login = Session(door.log, visit, Ruling(shown, exempt), self._id)
         self.login.signalled("banner")
@@ -28,17 +28,17 @@ class Connection:
         """A new session. Once its signal has been sent, call `opened`."""
         visit = replace(self._visit, agent=agent, server=server, time=datetime.now(UTC))
         session = door.meet(visit, self._id, self._ids)
-        shown, (rule, _, _, grant) = self.login.ruling.rule, session.ruling
-        # A banner can't know of a grant. Under one id, the log doesn't say that it was ignored.
-        same = shown and rule and (rule.signal == shown.signal or grant)
-        if same and not (self._ran or self._merged):
+        if self._shown and session.ruling.rule and not self.has_had_a_session:
             session.id = self.login.id
         session.kin = self._ids
         return session
 
     def opened(self, session: Session) -> None:
-        merges = session.id == self.login.id
-        session.continues(self.login) if merges else session.signalled("stderr")
+        merges, rule = session.id == self.login.id, session.ruling.rule
+        if merges and rule and self._shown and rule.signal == self._shown.signal:
+            session.continues(self.login)
+        else:
+            session.signalled("stderr")
         self._merged |= merges
         self._ids.add(session.id)
         if self.login.roster:

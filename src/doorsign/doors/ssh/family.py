@@ -20,7 +20,7 @@ class Member(NamedTuple):
     born: int  # which tells it from a later process with its pid
 
 
-def _member(pid: int) -> Member | None:
+def member(pid: int) -> Member | None:
     try:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
     except OSError:
@@ -32,17 +32,17 @@ class Census:
     """One look at every process, for all of the sessions that a halt reaches."""
 
     def __init__(self) -> None:
-        everyone = filter(None, (_member(int(n)) for n in os.listdir("/proc") if n.isdecimal()))
+        everyone = filter(None, (member(int(n)) for n in os.listdir("/proc") if n.isdecimal()))
         self._under: defaultdict[int, list[Member]] = defaultdict(list)
-        for member in everyone:
-            for pid in {member.pid, member.parent, member.session}:
-                self._under[pid].append(member)
+        for each in everyone:
+            for pid in {each.pid, each.parent, each.session}:
+                self._under[pid].append(each)
 
-    def family(self, pid: int, born: int | None = None) -> list[Member]:
+    def family(self, head: Member) -> list[Member]:
         """A process, its session and their descendants, eldest first. Not a detached daemon."""
-        if born and not any((m.pid, m.born) == (pid, born) for m in self._under[pid]):
+        if not any((m.pid, m.born) == (head.pid, head.born) for m in self._under[head.pid]):
             return []
-        found, queue = set(), [pid]
+        found, queue = set(), [head.pid]
         for each in queue:
             new = [member for member in self._under[each] if member not in found]
             found.update(new)
@@ -84,11 +84,11 @@ def _write(path: str, text: str, identity: tuple[int, int] | None = None) -> boo
 
 def send(family: Iterable[Member], *numbers: signal.Signals) -> None:
     """Each signal goes to all of them before the next does."""
-    alive = [m for m in family if (now := _member(m.pid)) and now.born == m.born]
+    alive = [m for m in family if (now := member(m.pid)) and now.born == m.born]
     for number in numbers:
-        for member in alive:
+        for each in alive:
             with suppress(ProcessLookupError):
-                os.kill(member.pid, number)
+                os.kill(each.pid, number)
 
 
 def ask_to_end(family: Iterable[Member]) -> None:

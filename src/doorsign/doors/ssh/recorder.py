@@ -118,9 +118,11 @@ class Recorder:
         self.installed.refresh()
 
     def _attend(self, session: Session, pid: int, stderr: tuple[int, int] | None) -> None:
+        leader = family.member(pid)
+
         def deliver() -> str | None:
             self._census = self._census or family.Census()
-            members = self._census.family(pid)
+            members = self._census.family(leader) if leader else []
             via = family.tell(members, stderr, session.text)
             if session.ruling.halt and session.ruling.halt.terminate:
                 family.ask_to_end(members)
@@ -130,9 +132,7 @@ class Recorder:
         def kill(members: list[family.Member]) -> None:
             if left := [member for member in members if processes.exists(member.pid)]:
                 census = family.Census()  # they may have started others meanwhile
-                family.send(
-                    [m for each in left for m in census.family(each.pid, each.born)], signal.SIGKILL
-                )
+                family.send([m for each in left for m in census.family(each)], signal.SIGKILL)
 
         session.pid, session.deliver = pid, deliver
 
