@@ -38,6 +38,8 @@ class Door:
         self.log = AuditLog(state_dir, audit_to)
         self.halts, self.grants = halts.shelf(state_dir), granting.shelf(state_dir)
         self.roster = Roster()
+        self.listens: list[str] = []  # a proxy sets these two
+        self.upstream: str | None = None
         self._turns: dict[str | None, float] = {}  # each slowed user's last
         self._explained: set[tuple[str, str]] = set()
         self.halts.refresh()
@@ -77,6 +79,9 @@ class Door:
             records=[(*labels, count) for labels, count in self.log.counts.written.items()],
             lost=self.log.counts.lost,
             sessions=self.roster.entries(),
+            policy_is_current=self.policy.is_current,
+            listens=self.listens,
+            upstream=self.upstream,
         )
 
     def ruling(self, visit: Visit, ids: Collection[str] = ()) -> Ruling:

@@ -48,6 +48,9 @@ class Presence(msgspec.Struct):
     records: list[tuple[str, str, str, int]]  # protocol, event, directive, and how many
     lost: int
     sessions: list[msgspec.Raw]
+    policy_is_current: bool = True  # false while an edit of the policy is being ignored
+    listens: list[str] = []  # a proxy's addresses, as they are bound
+    upstream: str | None = None
 
     @property
     def live(self) -> list[Live]:

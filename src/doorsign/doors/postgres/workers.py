@@ -32,7 +32,9 @@ def run(proxy: Proxy, metrics: socket.socket | None) -> None:
     with listening(proxy.settings.listen) as listeners:
         uvloop.run(proxy.check_upstream())
         signal.pthread_sigmask(signal.SIG_BLOCK, {*STOP, signal.SIGCHLD})
-        places = ", ".join(str(listener.endpoint) for listener in listeners)
+        proxy.door.listens = [str(listener.endpoint) for listener in listeners]
+        proxy.door.upstream = str(proxy.settings.upstream)
+        places = ", ".join(proxy.door.listens)
         logger.info("listening on %s, for the server at %s", places, proxy.settings.upstream)
         if proxy.settings.workers == 1:
             uvloop.run(_work(proxy, listeners, metrics, supervisor=None))
