@@ -66,6 +66,7 @@ def private_install(folder):
     (site,) = folder.glob("lib/*/site-packages")
     libraries = Path(sysconfig.get_path("purelib"))
     names = "doorsign-* msgspec uvloop cryptography _cffi_backend* prometheus_client"
+    names += " tomlkit typing_extensions.py"
     wanted = [path for name in names.split() for path in libraries.glob(name)]
     run("cp", "-r", *wanted, Path(doorsign.__file__).parent, site)
     run("chmod", "-R", "go-w", folder)

@@ -20,6 +20,7 @@ COMMANDS = {
     "grant": "sign a permission for one user, for a while",
     "grants": "add, list and remove the grants that a door follows",
     "audit": "see who received the signal, and who ignored it",
+    "doctor": "prove that the installed doors and hooks work",
     "guard": "make an agent on this machine heed the signal",
     "hook": "answer one hook event from an agent's host",
     "mcp": "guard an MCP server",
