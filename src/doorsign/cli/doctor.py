@@ -16,9 +16,10 @@ For a proxy with a state folder of its own, give its --state-dir."""
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Changes nothing, and prompts for nothing. Exits 1 if a check failed."
+    parser.usage = "doorsign doctor [-h] [--state-dir DIR]... [--json] [URL]..."
     parser.add_argument(
-        "urls",
-        nargs="*",
+        "rest",
+        nargs=argparse.REMAINDER,
         metavar="URL",
         help="a login to try: ssh://[USER@]HOST or postgres://[USER@]HOST:PORT[/DB]",
     )
@@ -31,13 +32,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a proxy's; may be repeated (default: this user's usual one, and root's)",
     )
     common.add_json(parser)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=lambda args: run(_urls(parser, args), args))
 
 
-def run(args: argparse.Namespace) -> int:
+def _urls(parser: argparse.ArgumentParser, args: argparse.Namespace) -> list[str]:
+    """argparse would reject a URL on each side of an option, and print it with its password."""
+    urls = []
+    while args.rest:
+        url, *rest = args.rest
+        urls += [url] * (url != "--")
+        parser.parse_args(rest, args)
+    return urls
+
+
+def run(urls: list[str], args: argparse.Namespace) -> int:
     logging.disable()  # what the doors' code would log is among the findings
     findings: list[dict[str, str | None]] = []
-    for found in doctor.examine(args.state_dir, args.urls):
+    for found in doctor.examine(args.state_dir, urls):
         shown = {key: text and printable(text, 1000) for key, text in found._asdict().items()}
         if not args.json:
             if not findings or findings[-1]["subject"] != shown["subject"]:

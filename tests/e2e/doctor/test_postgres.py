@@ -91,7 +91,8 @@ def test_what_cannot_be_tried_is_not_ok(server, proxy, doctor, home):
 def test_the_password_is_on_no_command_line_of_its_making(proxy, doctor, home):
     (home / "psql").write_text(f'#!/bin/sh\necho "$@" > ~/words\nexec {shutil.which("psql")} "$@"')
     (home / "psql").chmod(0o755)
-    assert "psql" in doctor(proxy, url(proxy), PATH=f"{home}:{os.environ['PATH']}").having("ok")
+    found = doctor(proxy, url(proxy), "--json", url(proxy, "plain"), PATH=f"{home}:{os.defpath}")
+    assert len(found.cause("psql", "ok").splitlines()) == 2
     assert PASSWORD not in (home / "words").read_text()
     refused = doorsign("doctor", f"postgres://localhost:1/{PASSWORD}@db.test")
     assert (refused.returncode, PASSWORD in refused.stdout + refused.stderr) == (2, False)
