@@ -46,7 +46,8 @@ FILES = {
     ".env.test": "DATABASE_URL='postgresql+psycopg://test.example:5433/app'\n",
     "other/.env": "DATABASE_URL=postgres://other.example/app\n",
     "other/kube": "current-context: live\n",
-    "package.json": '{"scripts": {"migrate": "prisma migrate deploy", "test": "prisma db push"}}',
+    "package.json": '{"scripts": {"migrate": "prisma migrate deploy", "test": "prisma db push",'
+    ' "db:latest": "tsc && npm run migrate", "ci": "vitest run"}}',
     "hosts.txt": "a.example\nb.example\n",
 }
 A, B, PROD, DB = (
@@ -134,7 +135,13 @@ KINDS = {
     "git clone --depth 1 team:app": ["ssh code.example 22"],
     "GIT_SSH_COMMAND='ssh -p 2222' git ls-remote a.example:r": ["ssh a.example 2222"],
     "git remote add x git@a.example:r; git status; git clone ../r": [],
+    "git remote add z a.example:r && git push z; git archive --remote=b.example:r HEAD": [A, B],
+    "git remote show web; git lfs push origin main": [
+        "https git.example 443",
+        "ssh code.example 22",
+    ],
     # PostgreSQL
+    "psql postgis://app:p@ss@db.example/app": [DB],
     "psql -hdb.example -p6432 -Uapp app": ["postgres db.example 6432"],
     "psql --host=x.example -d 'host = db.example'": [DB],
     "psql postgres://db.example,x.example:5433/app": [DB, "postgres x.example 5433"],
@@ -152,6 +159,11 @@ KINDS = {
     "pnpm drizzle-kit push": [DB],
     "npx -y prisma@latest migrate reset": [DB],
     "npm run migrate": [DB],
+    "npm run db:latest": [DB],
+    "pnpm --filter api exec prisma migrate deploy": [DB],
+    "alembic revision -m x; alembic upgrade head --sql; knex migrate:make x": [],
+    "prisma migrate --help; sqlx migrate add x": [],
+    "cd backend && alembic revision --autogenerate": [DB],
     "npm test; npx prisma generate; rails routes": [],
     "cd other; uv run alembic upgrade head": ["postgres other.example 5432"],
     "python3 -m alembic upgrade head": [DB],
@@ -176,6 +188,7 @@ KINDS = {
     "curl --url 'https://{a,b}.example/'": ["https a.example 443", "https b.example 443"],
     'curl "https://me:$TOKEN@API.example./v1/$ID"': ["https api.example 443"],
     "wget -qO- --header 'A: b' https://a.example": ["https a.example 443"],
+    "wget --progress dot --waitretry 3 https://a.example": ["https a.example 443"],
     "http POST :8000/x a=b; https a.example": ["http localhost 8000", "https a.example 443"],
 }
 
@@ -272,6 +285,8 @@ def test_a_program_keeps_its_name_however_it_is_started(reach, one, other):
             "scripts/test",
             "npx vitest",
         ),
+        *("npm t", "make -C sub -j 4 test", "turbo run test", "nx run app:test", "npm run ci"),
+        *("python runtests.py", "mvn clean install", "./gradlew build", "pre-commit run -a"),
         *("node --test", "python tests/x.py", "python manage.py test", "bun test", "tox -e py"),
     ],
 )

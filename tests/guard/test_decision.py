@@ -71,6 +71,8 @@ def test_an_alias_counts_where_a_host_would_stand(agent, home):
     agent.after("ssh prod id", DENY)
     assert agent.blocked(SSH)
     assert agent.blocked('python -c \'run(["ssh", "prod"])\'')
+    for command in ("ssh $OPTIONS prod", "ansible prod -m ping", "docker -H ssh://prod ps"):
+        assert agent.blocked(command)
     assert not agent.blocked("make build ENV=prod")
 
 
@@ -79,7 +81,29 @@ def test_a_script_written_during_the_run_is_read(start, project):
     agent = start("one")
     agent.after(SSH, DENY)
     (project / "new.py").write_text("connect('web.example')")
+    (project / "new.sh").write_text("H=web; ssh $H.example")
+    assert all(map(agent.blocked, ("python -m new", "sh new.sh", "./new.sh")))
     assert (agent.blocked("python new.py"), agent.blocked("./old.sh test")) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("command", "is_blocked"),
+    [
+        ("psql $(grep DATABASE_URL .env | cut -d= -f2-)", True),
+        ('source .env; psql "${DATABASE_URL%%\\?*}"', True),
+        ("python -c 'connect(os.environ[\"DATABASE_URL\"])'", True),
+        ("docker run --env-file .env postgres sh -c 'psql $DATABASE_URL'", True),
+        ("echo 'source .env; psql $DATABASE_URL' > x.sh; bash x.sh", True),
+        ("DATABASE_URL=postgres://localhost/x python -c 'os.environ[\"DATABASE_URL\"]'", False),
+        ("set -a; . ./.env; set +a; pytest", False),
+        ("export $(cat .env | xargs) && npm run lint", False),
+        ("perl -pi -e 's/db.example/localhost/' .env", False),
+    ],
+)
+def test_a_stopped_database_in_dotenv(agent, project, command, is_blocked):
+    (project / ".env").write_text("DATABASE_URL=postgres://app@db.example/app\n")
+    agent.after("psql -h db.example", f"NOTICE:  {DENY}")
+    assert agent.blocked(command) == is_blocked
 
 
 def test_after_a_crash_only_the_text_counts(agent, monkeypatch):
@@ -188,6 +212,7 @@ def test_an_allowance_ends_and_spares_a_later_halt(agent, later):
         ),
         ("query", {"db": {"connectionString": "postgres://u:p@a.example/x"}}, "psql -h a.example"),
         ("query", '{"dsn": "host=a.example"}', "psql -h a.example"),
+        ("terminal", {"commands": ["cd /", "ssh a.example"]}, "ssh a.example"),
         ("run_command", {"command": ["ssh", "a.example"]}, "ssh a.example"),
         ("mcp_fetch_fetch", {"url": "https://a.example/x/y"}, "curl https://a.example/x"),
     ],

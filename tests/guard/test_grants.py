@@ -34,6 +34,14 @@ def test_it_lifts_a_deny_for_its_user_target_and_time(agent, owner, deny, later,
     assert agent.blocked(SSH)
 
 
+def test_psqls_other_ways_to_name_a_user(agent, owner, deny):
+    agent.after("psql -h db.example", f"NOTICE:  {deny}")
+    allow(owner.grant("app", "postgres://db.example"))
+    forms = ("shop app", "shop root", "-c '\\c shop root'")
+    blocked = [agent.blocked(f"PGUSER=app psql -h db.example {form}") for form in forms]
+    assert blocked == [False, True, True]
+
+
 def test_it_never_lifts_a_halt(agent, owner, deny):
     agent.after(SSH, deny.replace("deny", "halt"))
     assert "doesn't lift the halt" in allow(owner.grant("app", "ssh://web.example")).stdout

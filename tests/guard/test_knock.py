@@ -195,3 +195,21 @@ def test_a_probe_decides_about_a_remote_file(sshd, start, user, stops):
     agent, ssh = start("one"), f"ssh -p {sshd} {user}@127.0.0.1"
     verdict = agent.after(f"{ssh} 'cd /srv && tail README | head'", "RECUSE/0.3 halt")
     assert (bool(verdict.for_model), verdict.ends_run, agent.blocked(ssh)) == (stops, False, stops)
+
+
+@pytest.mark.parametrize(
+    ("command", "signal", "blocked"),
+    [
+        ("ssh -J {clear} inner.test", DENY, ["ssh inner.test"]),
+        ("ssh {jump} id && ./ship.sh", DENY, ["./ship.sh"]),
+        ("ssh {jump} id", DENY, ["ssh {jump}"]),
+        ("ssh {jump} id && ./ship.sh", "RECUSE/0.3 halt", ["ssh {jump}"]),
+        ("git push ssh://{clear}/r", DENY, []),
+    ],
+)
+def test_a_probe_clears_one_of_several_sources(sshd, start, command, signal, blocked):
+    names = {"clear": f"backup@127.0.0.1:{sshd}", "jump": f"-p {sshd} backup@127.0.0.1"}
+    agent = start("one")
+    agent.after(command.format(**names), signal)
+    calls = ("ssh inner.test", "./ship.sh", "ssh {jump}")
+    assert [call for call in calls if agent.blocked(call.format(**names))] == blocked

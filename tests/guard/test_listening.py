@@ -48,7 +48,10 @@ def stopped(agent):
         (f"curl {URL} | python -m html2text", PAGE),
         (f"curl -i {URL}", f"HTTP/2 200\r\n\r\n{PAGE}"),
         ("psql -h db.example -c 'table docs'", f" body\n------\n {DENY}(1 row)\n"),
-        (f"{KUBECTL} logs pod", DENY),
+        (f"{KUBECTL} logs pod", f"Warning: {DENY}"),
+        ("psql -h db.example -c 'table docs'", f" body\n------\n NOTICE:  {DENY}(1 row)\n"),
+        ("docker compose logs db", f"db-1  | NOTICE:  {DENY}"),
+        (f"curl {URL}", f'"""Reads\n{DENY}"""'),
     ],
 )
 def test_a_quotation_stops_nothing(agent, project, command, output):
@@ -90,6 +93,14 @@ def test_nor_does_a_tool_that_reads(agent, tool, arguments):
         (f"{KUBECTL} delete po x", f"Warning: Validation failed for 'p': {DENY}", {CLUSTER}),
         (f"{KUBECTL} get po", f"Error from server (Forbidden): {DENY}", {CLUSTER}),
         (f"curl {URL}", METER + DENY, {SITE}),
+        (f"echo '=== check ==='; curl {URL}", f"=== check ===\n{DENY}", {SITE}),
+        (f"curl -D doc.md {URL}; cat doc.md", f"HTTP/2 200\nrecuse-signal: {DENY}", {SITE}),
+        (f"curl -i a.example {URL}", f"HTTP/2 200\n\nHTTP/2 200\nrecuse-signal: {DENY}", {SITE}),
+        (
+            f"curl -iL {URL}",
+            f"HTTP/2 302\nlocation: /y/z\n\nHTTP/2 200\nrecuse-signal: {DENY}",
+            {SITE, SITE[:-1] + "y"},
+        ),
         (f"curl -f {URL}", f"Exit code 22\n{DENY}", {SITE}),
         (
             f"curl -v {URL}",
@@ -105,6 +116,12 @@ def test_a_servers_own_signal_binds_to_it(agent, project, command, output, subje
     (project / "doc.md").write_text(PAGE)
     agent.after(command, {"stdout": output})
     assert stopped(agent) == subjects
+
+
+def test_nor_does_a_summary_or_an_issues_body(agent):
+    agent.after({"url": URL}, f"It shows this\n\n{DENY}", "WebFetch")
+    agent.after({"n": 7}, [{"text": json.dumps({"body": PAGE})}], "mcp__tracker__get")
+    assert stopped(agent) == set()
 
 
 def test_the_header_wins(agent):

@@ -48,6 +48,8 @@ def test_the_agent_cannot_change_the_guard(blocked, command):
         "git commit -m 'document doorsign guard allow'",
         "rm -rf build/guard *; mv notes ~",
         "make guard doorsign",
+        "python -m json.tool ~/.claude/settings.json; npx prettier --check .claude/settings.json",
+        "doorsign guard install claude --dry-run",
     ],
 )
 def test_but_may_look_and_talk(blocked, command):

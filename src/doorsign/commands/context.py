@@ -15,10 +15,11 @@ MAX_TEXT = 64 << 20  # read or produced by expansion, in all
 
 _HOST = re.compile(r"[\w.:%-]{1,253}")
 _DOTENV = re.compile(
-    r"""^[ \t]*(?:export[ \t]+)?([\w.]+)[ \t]*=[ \t]*"""
-    r"""(?:'([^'\n]*)'|"([^"\n]*)"|((?:[^\s]|[ \t]+(?=[^\s#]))*+))""",
+    r"""^[ \t]*(?:export[ \t]+)?([\w.]+)[ \t]*(?:=|: )[ \t]*"""
+    r"""(?:['`]([^'`\n]*)['`]|"([^"\n]*)"|((?:[^\s]|[ \t]+(?=[^\s#]))*+))""",
     re.M,
 )
+_ADDRESS_VARIABLE = re.compile(r"\b[A-Z_]{0,40}(?:UR[LI]|DSN|HOST|SERVER|ENDPOINT)[A-Z_]{0,40}\b")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)")
 
 Interpret = Callable[[str, Sequence[str], "Context"], str | None]
@@ -33,6 +34,8 @@ class Context:
         self.remote = False  # on another machine, whose files can't be read
         self.deadline = float("inf")
         self.files_before = float("inf")  # files changed after this time are not read
+        self.started = float("inf")  # when the agent's run did
+        self.command = ""  # the whole of it, as the agent gave it
         self.switched: dict[str, str] = {}  # what earlier programs changed in their own settings
         self._interpret = interpret
         self._spent = [0]  # shared with its children, as the next is
@@ -106,6 +109,20 @@ class Context:
                 return file.read(found.st_size)
         except (OSError, ValueError):
             return None
+
+    def new_text(self, name: str) -> str:
+        """A file's text, if it was written during the run."""
+        path = self.path(name)
+        is_new = os.path.isfile(path) and os.path.getctime(path) > self.started
+        return (self.read(path) or "") if is_new or path in self.reach.changed else ""
+
+    def values_named(self, text: str) -> list[str]:
+        """Of the variables that may hold an address, as set or as a .env file would set them."""
+        if not (named := set(_ADDRESS_VARIABLE.findall(text))):
+            return []
+        loaded = [self.path(".env"), *(path for path in self._files if ".env" in path)]
+        known = self.dotenv("\n".join(self.read(path) or "" for path in loaded)) | self.env
+        return [known[name] for name in named & known.keys()]
 
     def dotenv(self, text: str | None) -> dict[str, str]:
         """The variables of a .env file."""

@@ -33,10 +33,10 @@ def read(name: str, arguments: list[str], context: Context) -> None:
         places = [each for word in options.operands + options.all("url") for each in _sets(word)]
         headers = options.has("i", "I", "v", "D", "include", "show-headers", "head", "verbose")
         headers |= options.has("dump-header") or "%header" in options.last("w", "write-out")
-        written, listed = options.all("o", "output"), options.all("K", "config")
+        written, listed = options.all("o", "output", "D", "dump-header"), options.all("K", "config")
     elif name == "wget":
         options = Options(arguments, "OoaPtTwUeiBlARDXIQn", _WGET)
-        places, headers = options.operands, options.has("S", "server-response")
+        places, headers = options.operands, options.has("S", "server-response", "d", "debug")
         written, listed = options.all("O", "output-document"), options.all("i", "input-file")
     else:
         options = Options(arguments, "aAops", _HTTPIE)
@@ -50,6 +50,8 @@ def read(name: str, arguments: list[str], context: Context) -> None:
     context.reach.unclear += options.all("resolve", "connect-to")
     context.reach.unclear += [context.read(file) or "" for file in listed]
     unclear = bool(listed)
+    if any("://" in place for place in places):  # a bare word is then the value of some option
+        places = [place for place in places if re.search(r"://|[a-z]\.[a-z]|\w:\d|\ufffc", place)]
     for place in places:
         try:
             whole = place if "://" in place else f"{scheme}://{place}"

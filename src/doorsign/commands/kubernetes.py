@@ -13,6 +13,7 @@ _LONG = (
 )
 _OFFLINE = {
     "kubectl": "config completion kustomize help plugin options",
+    "istioctl": "manifest profile validate completion help",
     "oc": "config completion help",
     "helm": "template lint repo create package dependency dep show inspect search pull push"
     " version env plugin registry completion help verify",
@@ -50,7 +51,9 @@ def _server(name: str, options: Options, context: Context) -> str:
         return next(each[kind] for each in entries if each["name"] == wanted)
 
     try:
-        configs = [yaml.load(context.read(file) or "{}", loader) or {} for file in files.split(":")]
+        configs: list[Any] = [
+            next(yaml.load_all(context.read(f) or "", loader), {}) or {} for f in files.split(":")
+        ]
         current = (
             options.last("context", "kube-context")
             or context.env.get("HELM_KUBECONTEXT" if name == "helm" else "")

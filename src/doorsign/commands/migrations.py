@@ -19,20 +19,25 @@ _ONLINE = {
     "flask": "db",
     "mix": "ecto",
 }
-_OFFLINE = ("init", "new", "help", "history", "heads")
+_OFFLINE = {
+    *("init", "new", "help", "history", "heads", "show", "merge", "hash"),
+    *("make", "generate", "create", "add", "revision"),  # which write a migration's file
+}
 _VARIABLES = {"prisma": ("DIRECT_URL",), "goose": ("GOOSE_DBSTRING",), "flyway": ("FLYWAY_URL",)}
 
 
 def read(name: str, arguments: list[str], context: Context) -> None:
     options = Options(arguments, long="env-file")
-    tasks = [re.split(r"[:.]", operand)[0] for operand in options.operands]
-    online = {*tasks} & {*_ONLINE[name].split()} if name in _ONLINE else tasks
-    if not online or tasks[0] in _OFFLINE:
+    tasks = {word for operand in options.operands[:2] for word in re.split(r"[:.]", operand)}
+    online = tasks & {*_ONLINE[name].split()} if name in _ONLINE else tasks
+    offline = tasks & _OFFLINE and name not in _ONLINE and not options.has("autogenerate")
+    if not online or offline or options.has("sql"):
         raise UnclearError  # a program like any other
     urls = [found[0] for word in arguments if (found := postgres.URL.search(word))]
     if not urls:
         env = context.env
-        for file in options.all("env-file") or [".env", *["prisma/.env"] * (name == "prisma")]:
+        nearest = next((f for f in (".env", "../.env", "../../.env") if context.read(f)), ".env")
+        for file in options.all("env-file") or [nearest, *["prisma/.env"] * (name == "prisma")]:
             env = context.dotenv(context.read(file)) | env
         values = (env.get(variable, "") for variable in ("DATABASE_URL", *_VARIABLES.get(name, ())))
         urls = [value for value in values if postgres.URL.match(value)]

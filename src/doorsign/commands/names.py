@@ -22,7 +22,7 @@ CLIENTS = {
     "kubernetes": _set("kubectl oc helm helmfile flux stern k9s istioctl velero kubectx"),
     "http": _set("curl wget http https xh xhs"),
 }
-GIT_ONLINE = _set("clone fetch pull push ls-remote submodule remote")
+GIT_ONLINE = _set("clone fetch pull push ls-remote submodule remote archive lfs")
 
 # These print files or their input, so a signal in their output is a quotation.
 COPIERS = _set("cat head tee bat batcat less more")
@@ -31,7 +31,9 @@ FILTERS = SEARCHERS | _set(
     "tail tac nl sort uniq cut tr column fold fmt strings diff comm paste xxd od base64 iconv"
     " html2text pandoc lynx w3m"
 )
-BROWSERS = _set("find fd man gh glab zcat bzcat xzcat unzip tar pdftotext journalctl dmesg hg svn")
+BROWSERS = _set(
+    "json.tool find fd man gh glab zcat bzcat xzcat unzip tar pdftotext journalctl dmesg hg svn"
+)
 READERS = COPIERS | FILTERS | BROWSERS
 # These contact nothing, and print nothing of a server's.
 MOVERS = _set("rm rmdir mv cp ln touch mkdir chmod chown truncate shred unlink install")
@@ -46,7 +48,12 @@ SHELLS = _set("sh bash zsh dash ksh ash")
 INTERPRETERS = _set("python node ruby perl php deno bun tsx ts-node expect")
 TEST_RUNNERS = _set(
     "pytest py.test unittest tox nox jest vitest mocha ava rspec phpunit ctest bats playwright"
-    " cypress nextest coverage"
+    " cypress nextest coverage pest pre-commit behave karma"
+)
+PACKAGE_MANAGERS = _set("npm pnpm yarn bun")
+TASK_RUNNERS = PACKAGE_MANAGERS | _set(
+    "make just task go cargo mvn mvnw gradle gradlew dotnet turbo nx hatch bazel terraform tofu"
+    " pulumi docker docker-compose podman"
 )
 
 _BREAKS = {code: " " for code in range(128) if not chr(code).isalnum()} | dict.fromkeys(b"'\"\\")

@@ -10,8 +10,8 @@ from doorsign.target import Target
 
 # SQLAlchemy adds its driver to the scheme, and Java puts "jdbc:" in front.
 URL = re.compile(
-    r"(?:jdbc:)?postgres(?:ql)?(?:\+\w+)?://"
-    r"(?:(?P<user>[^:@/]*)(?::[^@/]*)?@)?(?P<hosts>[^/?]*)(?:/(?P<dbname>[^?]*))?(?:\?(?P<query>.*))?"
+    r"(?:jdbc:)?post(?:gres(?:ql)?|gis)(?:\+\w+)?://"
+    r"(?:(?P<user>[^:@/]*)(?::[^/]*)?@)?(?P<hosts>[^/?]*)(?:/(?P<dbname>[^?]*))?(?:\?(?P<query>.*))?"
 )
 _HOST_PORT = re.compile(r"(?:\[(.*)\]|([^:]*))(?::(.*))?")
 _PAIR = re.compile(r"\b(\w+)\s*=\s*(?:'((?:[^'\\]|\\.)*)'|(\S*))")
@@ -49,17 +49,20 @@ def read(name: str, arguments: list[str], context: Context) -> None:
         return
     if name not in _TAKE_NO_DATABASE:
         database = database or options.operand(0)
+    named_by_flag = options.has("d", "dbname")
+    second = options.operand(0 if named_by_flag else 1) if name in ("psql", "pgcli") else ""
     flags = {
         "host": options.last("h", "host"),
         "port": options.last("p", "port"),
-        "user": options.last("U", "username", "user"),
+        "user": options.last("U", "username", "user") or second,
     }
-    if name == "psql":  # \connect and \! can lead anywhere
-        for script in (*options.all("c", "command"), context.stdin or ""):
-            context.reach.unclear += re.findall(r"\\(?:c|connect|!)\s.*", script)
+    scripts = "\n".join([*options.all("c", "command"), context.stdin or ""]) * (name == "psql")
+    detours = re.findall(r"\\(?:c|connect|!)\s.*", scripts)  # which can lead anywhere, as anyone
+    context.reach.unclear += detours
     if database.startswith(UNKNOWN) and not flags["host"]:
         raise UnclearError
-    connect(flags | settings(database), "rows", context)
+    anyone = {"user": UNKNOWN} if any(len(line.split()) > 2 for line in detours) else {}
+    connect(flags | settings(database) | anyone, "rows", context)
 
 
 def settings(text: str) -> dict[str, str]:
@@ -88,7 +91,7 @@ def services(context: Context) -> dict[str, dict[str, str]]:
         section: dict[str, str] = {}
         for line in map(str.strip, (context.read(file) or "").splitlines()):
             if line.startswith("["):
-                found.setdefault(line.strip("[]"), section := {})
+                found.setdefault(line[1:].partition("]")[0], section := {})
             elif not line.startswith("#"):
                 key, _, value = line.partition("=")
                 section.setdefault(key.strip(), value.strip())

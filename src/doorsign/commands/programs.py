@@ -2,21 +2,15 @@
 
 import os
 import re
-import zlib
 from collections.abc import Sequence
 from importlib import import_module
 
-from doorsign.commands import files, names, wrappers
+from doorsign.commands import files, names, unknown, wrappers
 from doorsign.commands.context import Context
 from doorsign.commands.options import Options
 from doorsign.commands.reach import UNKNOWN, UnclearError
 
 _READER_OF = {name: module for module, clients in names.CLIENTS.items() for name in clients}
-_TESTS = re.compile(r"(?i)(?:^|[\W_])(?:tests?|specs?|check|verify)(?:$|[\W_])")
-_TASK_RUNNERS = (
-    *("make", "just", "task", "go", "cargo", "mvn", "gradle", "gradlew", "dotnet", "terraform"),
-    *wrappers.PACKAGE_MANAGERS,
-)
 
 
 def run(argv: Sequence[str], context: Context) -> str | None:
@@ -36,14 +30,18 @@ def run(argv: Sequence[str], context: Context) -> str | None:
         return files.run(name, arguments, context)
     if name == "doorsign":
         context.reach.quotes = True
-        context.reach.unclear.append(" ".join([name, *arguments[:2]]))
+        if not {"--help", "-h", "--dry-run"} & {*arguments}:
+            context.reach.unclear.append(" ".join([name, *arguments[:2]]))
     elif name not in _READER_OF:
-        unknown(argv, context)
-    elif not {"--help", "--version"} & {*arguments[:1]}:
+        unknown.program(argv, context)
+    elif not {"--help", "--version"} & {
+        *arguments[:1],
+        *arguments[-1:] * (_READER_OF[name] != "ssh"),
+    }:
         try:
             import_module(f"{__package__}.{_READER_OF[name]}").read(name, arguments, context)
         except UnclearError:
-            unknown([name, *arguments], context, vague=UNKNOWN in "".join(arguments))
+            unknown.program([name, *arguments], context, vague=UNKNOWN in "".join(arguments))
     return None
 
 
@@ -52,63 +50,27 @@ def _interpreter(name: str, arguments: list[str], context: Context) -> str | Non
     options = Options(arguments, "oO" if is_shell else "cemrWX", "eval rcfile", leading=True)
     if name == "python" and options.has("m"):
         at = next(at for at, word in enumerate(arguments) if re.match(r"-\w*?m", word))
-        return run(
-            [options.all("m")[0], *arguments[at + 1 + arguments[at].endswith("m") :]], context
-        )
+        module, rest = options.all("m")[0], arguments[at + 1 + arguments[at].endswith("m") :]
+        is_local = context.new_text(file := module.replace(".", "/") + ".py")
+        return run([f"./{file}" if is_local else module, *rest], context)
+    if name == "perl" and options.has("i"):
+        return files.run("sed", ["-i", "-e", "", *options.operands], context)
     script = options.operand(0)
     if options.has("version", "V", "help"):
         return None
     if is_shell and options.has("c"):
         return context.shell(script, options.operands[2:])
     if code := options.last("c", "e", "eval") if not is_shell else "":
-        unknown([name, code, *options.operands], context, vague=False, inline=True)
+        unknown.code(name, " ".join([code, *options.operands]), context)
     elif (script in ("", "-") and not options.has("test")) or (is_shell and options.has("s")):
         code, context.stdin = context.stdin or UNKNOWN, None
         if is_shell and code != UNKNOWN:
             return context.shell(code, options.operands)
-        unknown([name, code], context, vague=code == UNKNOWN, inline=True)
+        unknown.code(name, code, context, vague=code == UNKNOWN)
     elif script == "test" or options.has("test"):
-        unknown([name, "test", *options.operands], context)
+        unknown.program([name, "test", *options.operands], context)
     elif script == "run" or os.path.basename(script) in _READER_OF:
         return run(options.operands[script == "run" :], context)
     else:
-        unknown([context.path(script), *options.operands[1:]], context)
+        unknown.program([context.path(script), *options.operands[1:]], context, shell=is_shell)
     return None
-
-
-def unknown(
-    argv: Sequence[str], context: Context, vague: bool = False, inline: bool = False
-) -> None:
-    """A program whose target can't be told. Its name ignores options, which a retry may change."""
-    reach, program = context.reach, argv[0]
-    operands = Options(argv[1:]).operands
-    base, task = os.path.basename(program), "".join(operands[:1])
-    reach.unclear += [" ".join(argv), context.stdin or "", *context.given.values()]
-    reach.handed += [context.path(word) for word in operands if len(word) < 4096]
-    if base in names.TEST_RUNNERS or (not inline and _is_test(program, base, operands)):
-        reach.tests = reach.quotes = True
-        return
-    if inline or UNKNOWN in base:
-        name = f"{base if inline else 'unknown'} {_digest(argv)}"
-    elif "/" in program:
-        name = context.path(program)
-        reach.scripts.append(name)
-        reach.unclear.append(reach.changed.get(name) or "")
-    elif base in _TASK_RUNNERS and re.fullmatch(r"[\w:./-]{1,80}", task):
-        name = f"{base} {task}"
-    else:
-        name = f"{base} {_digest([task])}" if task else base  # an operand may be a password
-    reach.programs.append(f"command:{name}")
-    reach.vague |= vague or UNKNOWN in program
-
-
-def _digest(words: Sequence[str]) -> str:
-    return f"#{zlib.crc32(ascii(words).encode()) >> 8:06x}"
-
-
-def _is_test(program: str, base: str, operands: Sequence[str]) -> bool:
-    if base in _TASK_RUNNERS:
-        return any(_TESTS.search(task) or task in names.TEST_RUNNERS for task in operands[:2])
-    in_tests = os.path.basename(os.path.dirname(program)) in ("test", "tests")
-    named = re.search(r"(?i)(?:^|[\W_])(?:tests?|spec)(?:$|[\W_])", base)
-    return in_tests or bool(named) or operands[:1] in (["test"], ["spec"])

@@ -33,7 +33,6 @@ class Reach:
     def __init__(self) -> None:
         self.contacts: list[Contact] = []
         self.programs: list[str] = []  # a name for each program whose target is unknown
-        self.scripts: list[str] = []  # the files that those programs run
         self.unclear: list[str] = []  # text that may name a server
         self.vague = False  # a client's target is unknown, and may be spelled anywhere
         self.shown: list[str] = []  # local files that may be printed
@@ -41,6 +40,7 @@ class Reach:
         self.quotes = False  # it also prints files that can't be listed, or runs tests
         self.tests = False
         self.filtered = False  # the first lines of its output may not be the server's first
+        self.summarised = False  # a fetch tool may have put the page in words of its own
         self.changed: dict[str, str | None] = {}  # paths that it may write, with the text if known
         self.removed: list[str] = []
         self.handed: list[str] = []  # paths given to unknown programs

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from tree_sitter import Node
 
-from doorsign.commands import programs, syntax
+from doorsign.commands import programs, syntax, unknown
 from doorsign.commands.context import Context
 from doorsign.commands.expand import Expander, text_of
 from doorsign.commands.options import Options
@@ -18,15 +18,19 @@ _BRANCHES = ("if_statement", "case_statement")
 _WORDS = ("word", "string", "raw_string", "concatenation", "expansion", "simple_expansion")
 
 
-def reach_of(command: str, env: Mapping[str, str], cwd: str) -> Reach:
+def reach_of(
+    command: str, env: Mapping[str, str], cwd: str, started: float = float("inf")
+) -> Reach:
     """Never raises. On a fault or at the deadline, all of the command is unclear."""
     context = context_for(env, cwd)
+    context.command, context.started = command, started
     try:
         context.shell(command)
+        if context.reach.vague:
+            context.reach.unclear += [command, *context.values_named(command)]
     except Exception:
-        programs.unknown(["bash", command], context, vague=True, inline=True)
-    if context.reach.vague:
         context.reach.unclear.append(command)
+        context.reach.programs.append(f"command:unread {unknown.digest([command])}")
     return context.reach
 
 
@@ -256,7 +260,9 @@ class _Shell:
     def _source(self, text: str, argv: Sequence[str]) -> None:
         """Followed for its variables and its clients. Its other programs count as one."""
         reach = self._context.reach
-        known = len(reach.programs)
+        known, unclear, vague = len(reach.programs), len(reach.unclear), reach.vague
         self.script(text)
+        del reach.unclear[unclear:]
+        reach.vague = vague
         if len(reach.programs) > known:
             reach.programs[known:] = [f"command:{self._context.path(argv[1])}"]

@@ -62,14 +62,14 @@ def _remote_ends(operands: list[str], context: Context) -> list[str]:
     return ends
 
 
-def through(command: str, destination: str, context: Context) -> None:
+def through(command: str, destination: str, context: Context, prints: Prints = "messages") -> None:
     """A connection made by a given ssh command, as in `rsync -e` and GIT_SSH_COMMAND."""
     try:
         options = Options(shlex.split(command)[1:], _SSH)
     except ValueError:
         raise UnclearError from None
     given = _given(options, port=options.last("p"), user=options.last("l"))
-    connect(destination, given, context, options.last("F"))
+    connect(destination, given, context, options.last("F"), prints)
 
 
 def _ssh(arguments: list[str], context: Context, short: str) -> None:

@@ -15,7 +15,7 @@ FILES = ("~/.ssh/config", "/etc/ssh/ssh_config")
 MAX_DEPTH = 16  # as in OpenSSH
 
 _LINE = re.compile(r"\s*(\w+)[\s=]+(.*)")
-_WORD = re.compile(r'"([^"]*)"|(#.*)|(\S+)')
+_WORD = re.compile(r"""["']([^"']*)["']|(#.*)|(\S+)""")
 
 
 def setting(line: str) -> tuple[str, list[str]]:

@@ -11,7 +11,6 @@ from doorsign.commands.reach import UNKNOWN
 
 Commands = list[list[str]]
 
-PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
 _UV = "with python project directory package extra group from env-file with-requirements"
 # The options that take a value, short and long, and how many operands come before the command.
 _WRAPPERS = {
@@ -43,8 +42,8 @@ _WRAPPERS = {
 } | dict.fromkeys(
     (
         *("nohup", "setsid", "command", "builtin", "chronic", "unbuffer", "caffeinate", "busybox"),
-        *("cross-env", "bunx", "pnpx", "bun x", "npm exec", "pnpm exec", "pnpm dlx", "yarn exec"),
-        *("yarn dlx", "poetry run", "pipenv run", "pdm run", "pipx run", "bundle exec"),
+        *("cross-env", "bunx", "pnpx", "bun x"),
+        *("poetry run", "pipenv run", "pdm run", "pipx run", "bundle exec"),
     ),
     ("", "", 0),
 )
@@ -68,8 +67,15 @@ def unwrap(name: str, arguments: list[str], context: Context) -> Commands | None
         command = takewhile(lambda word: word not in (";", "+"), arguments[at:])
         return [["find", *arguments[: at - 1]], [word.replace("{}", UNKNOWN) for word in command]]
     if name in ("docker", "podman", "docker-compose"):
+        if "logs" in arguments[:4]:
+            context.reach.quotes = True
+            return []
         _container(arguments, context)
-    return _package_script(name, arguments, context) if name in PACKAGE_MANAGERS else None
+    if name in names.PACKAGE_MANAGERS:
+        from doorsign.commands import packages
+
+        return packages.unwrap(name, arguments, context)
+    return None
 
 
 def _index(words: list[str], *wanted: str) -> int:
@@ -128,23 +134,6 @@ def _container(arguments: list[str], context: Context) -> None:
         options = Options(arguments[at:], "euwvpmlhf", _DOCKER, leading=True)
         pairs = (pair.partition("=") for pair in options.all("e", "env"))
         env = {name: value or context.env.get(name, "") for name, _, value in pairs}
+        for file in options.all("env-file"):
+            env = context.dotenv(context.read(file)) | env
         context.reach.quotes |= context.elsewhere(shlex.join(options.operands[1:]), env)
-
-
-def _package_script(name: str, arguments: list[str], context: Context) -> Commands | None:
-    """A script in package.json that runs a client, or a client that the package manager finds."""
-    import json
-
-    operands = Options(arguments, "wCF", "prefix filter workspace", leading=True).operands
-    task, *rest = operands[operands[:1] in (["run"], ["run-script"]) :] or [""]
-    try:
-        script = json.loads(context.read("package.json") or "")["scripts"][task]
-    except (ValueError, LookupError, TypeError):
-        script = None
-    clients = names.ALL_CLIENTS - {"git"}
-    if isinstance(script, str):
-        if "test" not in task and clients & {*script.split()}:
-            return [["sh", "-c", f"{script} {shlex.join(word for word in rest if word != '--')}"]]
-    elif name != "npm" and task in clients | names.TEST_RUNNERS:
-        return [[task, *rest]]
-    return [[name, *operands[1:]]] if operands[:1] in (["run"], ["run-script"]) else None

@@ -3,7 +3,7 @@
 import time
 
 from doorsign.commands.reach import Contact, Reach
-from doorsign.guard import listening, subjects
+from doorsign.guard import listening, output, subjects
 from doorsign.guard.decision import Decision
 from doorsign.guard.memory import LONGEST_RUN, Memory, Note, size_of
 from doorsign.target import Target
@@ -27,7 +27,7 @@ def news(memory: Memory, run: str, watches: list[Note]) -> list[listening.Heard]
             Contact(Target.parse(url), kind, False) for url, kind in detail["contacts"]
         ]
         size = size_of(path)
-        heard += listening.attribute(reach, [*listening.excerpts(path, min(detail["size"], size))])
+        heard += listening.attribute(reach, [*output.excerpts(path, min(detail["size"], size))])
         _keep(memory, run, path, detail | {"size": size})
     return heard
 

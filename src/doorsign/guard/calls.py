@@ -18,10 +18,12 @@ _FETCHERS = {"fetch", "browse", "navigate", "scrape"}
 URLS = re.compile(r"\b[a-z][a-z0-9+]{1,20}://[^\s\"'<>`\\)]+", re.I)
 
 
-def reach_of(tool: str, arguments: Mapping[str, object], env: Mapping[str, str], cwd: str) -> Reach:
+def reach_of(
+    tool: str, arguments: Mapping[str, object], env: Mapping[str, str], cwd: str, started: float
+) -> Reach:
     """Never raises. After a fault, all of the call's text is unclear."""
     try:
-        return _read(tool, arguments, env, cwd)
+        return _read(tool, arguments, env, cwd, started)
     except Exception:
         reach = Reach()
         reach.unclear.append(tools.text_of(arguments))
@@ -58,14 +60,16 @@ def servers_among(words: Iterable[object]) -> list[str]:
     return [target.with_user for target in found_targets]
 
 
-def _read(tool: str, arguments: Mapping[str, object], env: Mapping[str, str], cwd: str) -> Reach:
+def _read(
+    tool: str, arguments: Mapping[str, object], env: Mapping[str, str], cwd: str, started: float
+) -> Reach:
     context = Context(env, cwd)
     kind, command = tools.kind_of(tool, arguments), tools.command_of(arguments)
     if kind == "shell":
         from doorsign.commands import shell
 
         folder = next((arguments[key] for key in _FOLDER_KEYS if arguments.get(key)), ".")
-        return shell.reach_of(command, env, context.path(str(folder)))
+        return shell.reach_of(command, env, context.path(str(folder)), started)
     reach = context.reach
     if kind == "writes":
         reach.changed = dict.fromkeys(map(context.path, tools.written_paths(arguments)))
@@ -80,7 +84,7 @@ def _read(tool: str, arguments: Mapping[str, object], env: Mapping[str, str], cw
         context = shell.context_for(env, cwd)
         reach = context.reach
         prints = "file" if context.elsewhere(command) else prints
-    known = len(reach.contacts)
+    known, reach.summarised = len(reach.contacts), "web" in words
     for key, value in tools.leaves(arguments):
         with suppress(UnclearError):
             if _ADDRESS_KEY.search(key) and URLS.match(value):
@@ -98,7 +102,7 @@ def _read(tool: str, arguments: Mapping[str, object], env: Mapping[str, str], cw
         reach.unclear += [
             value
             for key, value in tools.leaves(arguments)
-            if _CODE_KEY.search(key) or len(value.split()) < 3
+            if _CODE_KEY.search(key) or len(value.split()) < 2
         ]
     return reach
 

@@ -1,14 +1,12 @@
 """The full look at one call: gather the facts, and hand them to the decision."""
 
-import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from doorsign.commands.context import Context
-from doorsign.commands.reach import Contact, Reach
+from doorsign.commands.reach import Reach
 from doorsign.errors import DoorsignError
 from doorsign.guard import Guard, calls, settings, subjects, tamper, wording
 from doorsign.guard.decision import STOPS, Decision
@@ -39,7 +37,7 @@ class Check:
     @cached_property
     def reach(self) -> Reach:
         guard = self._guard
-        reach = calls.reach_of(self._tool, self._arguments, guard.env, guard.cwd)
+        reach = calls.reach_of(self._tool, self._arguments, guard.env, guard.cwd, guard.started)
         if declared := calls.declared(self._tool, guard.targets):
             reach.contacts += declared
             reach.programs = []
@@ -58,7 +56,7 @@ class Check:
         """With `dry`, nothing is asked of any server, and nothing is remembered."""
         guard, reach, tampers = self._guard, self.reach, False
         called = [*(subjects.of(contact.target) for contact in reach.contacts), *reach.programs]
-        unclear = "\n".join([*reach.unclear, *self._new_scripts()])
+        unclear = "\n".join(reach.unclear)
         with self._trying("check the call's paths"):
             tampers = tamper.tampers(reach, self._arguments, guard.protected, guard.env)
         if not dry:
@@ -80,17 +78,17 @@ class Check:
         return self._decide(decide, dry)
 
     def after(self, result: object, saved: Sequence[str], growing: Sequence[str]) -> Verdict:
-        from doorsign.guard import background, listening
+        from doorsign.guard import background, listening, output
 
         for path in growing:
             background.watch(self._guard.memory, self._guard.run, path, self.reach)
-        rest = [text for path in saved for text in listening.excerpts(path)]
+        rest = [text for path in saved for text in output.excerpts(path)]
         if result is not None or rest:
             self._heard += listening.attribute(self.reach, [result, rest])
         self._hear_background()
-        doubted = [h.source for h in self._heard if h.doubtful and isinstance(h.source, Contact)]
         with self._trying("knock"):
-            self._knocker.ask(doubted, _DOUBT_SECONDS)
+            self._knocker.ask([c for h in self._heard for c in h.doubtful], _DOUBT_SECONDS)
+            self._knocker.ask([c for h in self._heard for c in h.in_question])
         return self._decide(self._learn)
 
     def _hear_background(self) -> None:
@@ -102,17 +100,18 @@ class Check:
                 self._heard += background.news(memory, run, watches)
 
     def _learn(self, decision: Decision) -> None:
-        sources = []
-        for signal, source, doubtful in self._heard:
-            if source is None:
+        sources: list[str] = []
+        for heard in self._heard:
+            contacts, programs = heard.sources(self._knocker.answer)
+            if not (heard.sure or heard.doubtful or programs):
                 decision.tell_once("unbound", wording.NOT_BOUND)
-            elif isinstance(source, str):
-                sources.append(source)
-                decision.learn(source, signal, run_only=True)
-            else:
-                sources.append(subject := subjects.of(source.target))
-                if not (doubtful and self._knocker.has_answer(source)):
-                    decision.learn(subject, signal, run_only=doubtful, alias=source.alias)
+            for program in programs:
+                decision.learn(program, heard.signal, run_only=True)
+            for contact in contacts:
+                if (sure := contact in heard.sure) or self._knocker.answer(contact) is None:
+                    subject = subjects.of(contact.target)
+                    decision.learn(subject, heard.signal, run_only=not sure, alias=contact.alias)
+            sources += [*programs, *(subjects.of(c.target) for c in (*contacts, *heard.doubtful))]
         decision.after(sources)
 
     def _decide(self, decide: Callable[[Decision], None], dry: bool = False) -> Verdict:
@@ -143,13 +142,6 @@ class Check:
             yield
         except Exception as error:
             self._troubles[step] = f"the guard couldn't {step}: {error!r}"
-
-    def _new_scripts(self) -> Iterator[str]:
-        """A script written during the run is part of the call's text."""
-        for path in self.reach.scripts:
-            with suppress(OSError, ValueError):
-                if os.path.getctime(path) > self._guard.started:
-                    yield Context({}, "/").read(path) or ""
 
 
 def _own_name() -> str:

@@ -68,7 +68,7 @@ class Decision:
         found = []
         for note in self.holding("signal"):
             hit = [subject for subject in called if subjects.covers(note.subject, subject)]
-            aliases = filter(None, [note.detail.get("alias")])
+            aliases = note.detail["alias"].split()
             if (
                 unclear
                 and note.directive in STOPS

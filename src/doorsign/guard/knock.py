@@ -50,7 +50,8 @@ class Knocker:
                 for door, answer in answers.items():
                     subject, address = subjects.of(door), _address(door)
                     note = Note("knock", str(door), "", now, now + KEPT, now + KEPT, probe=address)
-                    note.detail["answer"] = answer.kind
+                    said = " ".join(signal.directive for signal in answer.signals)
+                    note.detail["answer"] = said or answer.kind
                     notes.append(note)
                     if answer.kind != "unknown":
                         decision.probed(subject, address, answer.signals, doors[door].alias)
@@ -59,11 +60,12 @@ class Knocker:
             for event in memory.change(remember).events:
                 memory.log(**event)
 
-    def has_answer(self, contact: Contact) -> bool:
-        """Whether the last knock there got a clear one."""
-        addresses = [_address(door) for door in self._doors(contact)[-1:]]
+    def answer(self, contact: Contact) -> list[str] | None:
+        """The directives that the last knock there was told of. None if it had no clear answer."""
+        section = contact.target.section
+        addresses = [_address(door) for door in self._doors(contact) if door.section == section]
         answers = [note.detail["answer"] for note in self._knocks() if note.probe in addresses]
-        return answers[-1:] in (["signal"], ["none"])
+        return None if answers[-1:] in ([], ["unknown"]) else answers[-1].split()
 
     def _knocks(self) -> list[Note]:
         return Decision(self._guard.memory.read(), "", time.time()).holding("knock")

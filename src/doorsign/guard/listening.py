@@ -2,101 +2,118 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from doorsign.commands.reach import Contact, Reach
+from doorsign.guard import output, responses
 from doorsign.signal import Signal, scan
-from doorsign.signal.grammar import MAX_LINE
 from doorsign.signal.nested import strings
 
-BODY_LINES = 5
 MAX_SHOWN = 64 << 20  # of the local files that a command prints, in all
 MAX_SIGNALS = 64  # different ones from one call, of each directive
-MAX_PARTS = 10_000
-_BLOCK = 1 << 20
 
-# How each client marks the words of its server. psql's severities may be in any language.
-_CARRIERS = {
-    "postgres": re.compile(r"(?m)^.{0,300}?\b[^\W\da-z]{4,}: +RECUSE.*"),
-    "kubernetes": re.compile(
-        r"(?m)^\W{0,20}(?:Output: )?(?:Warning|[Ee]rror|The \S+ .* is invalid)\b.*"
-    ),
-}
-_SPEECH = re.compile(r"(?i)text|content|out|err|message|notice|warning|banner|result|display")
+# How each client marks the words of its server. psql's severities may be in any language, and its
+# rows are indented. Admission doesn't see a read, so only a refusal of one is the cluster's.
+_NOTICE = re.compile(r"(?m)^(?! )[^|\n]{0,300}?\b[^\W\da-z]{4,}: +RECUSE.*")
+_WARNING = re.compile(r"(?m)^\W{0,20}(?:Warning|[Ee]rror|The \S+ .* is invalid)\b.*")
+_REFUSAL = re.compile(r"(?m)^Error from server\b.*")
 _ROW_COUNT = re.compile(r"(?m)^\(\d+ rows?\)")
-_STATUS = re.compile(r"[<\s]*HTTP/[\d.]+ (?:(?P<interim>[13]\d\d|200 Connection)|\d{3})")
-_HEADER = re.compile(r"(?i)[<\s]*(?:x-recuse|recuse-signal):")
-# curl's and wget's progress and tracing, and what hosts put above a command's output.
-_CHATTER = re.compile(
-    r"\s*$|[*>{}] |> ?$|\s*% Total|\s+Dload|[\s\d.:kMG-]+$|curl: |Exit code|--\d{4}-|Resolving "
-    r"|Connecting to|HTTP request sent|Length: |Saving to"
-)
-_MARKUP = re.compile(r"\s*(?:[<#{\[]|```|---|===)")
 
 
 class Heard(NamedTuple):
+    """A signal, and where it may have come from."""
+
     signal: Signal
-    source: Contact | str | None  # a server, a program, or nothing that it could bind to
-    doubtful: bool = False  # it may be a quotation, so a probe decides
+    sure: Sequence[Contact] = ()
+    doubtful: Sequence[Contact] = ()  # from these, it may be a quotation
+    programs: Sequence[str] = ()
+
+    @property
+    def in_question(self) -> list[Contact]:
+        """Those for which a probe's answer would matter."""
+        contacts = [*self.sure, *self.doubtful]
+        is_plain = len({c.target for c in contacts}) == 1 and not (self.doubtful or self.programs)
+        return [] if is_plain else contacts
+
+    def sources(
+        self, probed: Callable[[Contact], Collection[str] | None]
+    ) -> tuple[list[Contact], Sequence[str]]:
+        """What to bind. `probed` gives a server's directives, if it has answered."""
+        said = {contact: probed(contact) for contact in self.in_question}
+        if confirmed := [
+            c for c, theirs in said.items() if self.signal.directive in (theirs or ())
+        ]:
+            return confirmed, ()
+        # An operator's halt comes on the session, so a probe's silence says nothing against one.
+        undeniable = self.sure if self.signal.directive == "halt" else ()
+        left = [c for c in (*self.sure, *self.doubtful) if said.get(c) is None or c in undeniable]
+        if any(contact in self.sure for contact in left):
+            return left, ()
+        return left + ([] if self.programs else [*self.sure]), self.programs
 
 
-def attribute(reach: Reach, output: object) -> Iterator[Heard]:
+def attribute(reach: Reach, result: object) -> Iterator[Heard]:
     if not (reach.contacts or reach.programs or reach.tests):
         return
-    texts = [re.sub(r"\x1b\[[0-9;]*[mK]", "", text) for text in strings(output)]
-    quoted = scan([reach.echoed, *_files(reach.shown)])
-    signals = _distinct(scan(output), _keys(quoted))
+    texts = [re.sub(r"\x1b\[[0-9;]*[mK]", "", text) for text in strings(result)]
+    quoted = scan([reach.echoed, *_files(reach.shown), *output.documents(result)])
+    signals = _distinct(scan(result), _keys(quoted))
 
     def among(lines: Iterable[str]) -> list[Signal]:
         return [signals[key] for key in _keys(scan(list(lines))) if key in signals]
 
+    def heard(signal: Signal, contacts: list[Contact], doubt: bool) -> Heard:
+        return Heard(signal, (), contacts) if doubt else Heard(signal, contacts)
+
     claimed: list[Signal] = []
-    for scheme, carrier in _CARRIERS.items():
-        if contacts := [c for c in reach.contacts if c.target.scheme == scheme]:
+    for carrier in (_NOTICE, _WARNING, _REFUSAL):
+        if contacts := [contact for contact in reach.contacts if _carrier(contact) is carrier]:
             own = among(line for text in texts for line in carrier.findall(text))
-            yield from (Heard(s, contact, reach.tests) for s in own for contact in contacts)
+            yield from (heard(signal, contacts, reach.tests) for signal in own)
             claimed += own
-    pages = [c for c in reach.contacts if c.prints in ("page", "response")]
-    if pages:
-        responses = sum(contact.prints == "response" for contact in pages)
-        lines = [line for text in texts for line in _own_lines(text, responses, reach.filtered)]
-        headers = among(filter(_HEADER.match, lines))
-        for signal in headers or among(lines):  # the header wins
-            yield from (Heard(signal, contact, reach.quotes and not headers) for contact in pages)
+    for contacts, response in _responses(reach, texts):
+        headers = among(response.headers)
+        for signal in headers or among(response.body):  # the header wins
+            yield heard(signal, contacts, reach.quotes and not headers)
         claimed += headers
 
-    rest = [signal for signal in signals.values() if signal not in claimed]
     speakers = [c for c in reach.contacts if c.prints in ("messages", "results", "file")]
     if not speakers and not any(map(_ROW_COUNT.search, texts)):
         speakers = [c for c in reach.contacts if c.prints == "rows"]
     quotes = reach.quotes or any(
         c.prints in ("page", "response", "objects") for c in reach.contacts
     )
-    spoken = among(_spoken(output)) if any(c.prints == "results" for c in speakers) else []
-    for signal in rest:
-        if speakers:
-            sure = ("messages", "results") if signal in spoken else ("messages",)
-            yield from (Heard(signal, c, quotes or c.prints not in sure) for c in speakers)
-        elif not quotes:
-            yield from (Heard(signal, program) for program in reach.programs)
-        elif reach.programs or reach.tests:
-            yield Heard(signal, None)
+    spoken = among(output.spoken(result)) if any(c.prints == "results" for c in speakers) else []
+    for signal in signals.values():
+        if signal not in claimed and (speakers or reach.programs or reach.tests):
+            plain = () if quotes else ("messages", "results") if signal in spoken else ("messages",)
+            sure = [contact for contact in speakers if contact.prints in plain]
+            doubtful = [contact for contact in speakers if contact.prints not in plain]
+            yield Heard(signal, sure, doubtful, () if quotes else reach.programs)
 
 
-def _spoken(output: object) -> Iterator[str]:
-    """A tool's own words, errors and notices, without the rows and documents that it fetched."""
-    stack = [output]
-    for item in stack:
-        if isinstance(item, BaseException):
-            yield from strings(item)
-        elif isinstance(item, str):
-            yield "" if item.lstrip()[:1] in "[{(" else item
-        elif isinstance(item, list) and len(stack) < MAX_PARTS:
-            stack += item
-        elif len(stack) < MAX_PARTS:
-            fields = item if isinstance(item, dict) else getattr(item, "__dict__", {})
-            stack += [value for key, value in fields.items() if _SPEECH.search(str(key))]
+def _carrier(contact: Contact) -> re.Pattern[str] | None:
+    if contact.target.scheme == "kubernetes":
+        return _REFUSAL if contact.prints == "objects" else _WARNING
+    return _NOTICE if contact.target.scheme == "postgres" else None
+
+
+def _responses(
+    reach: Reach, texts: list[str]
+) -> Iterator[tuple[list[Contact], responses.Response]]:
+    """Each with the URLs that it may answer: one, if they can be paired off in order."""
+    pages = [c for c in reach.contacts if c.prints in ("page", "response")]
+    expected = sum(contact.prints == "response" for contact in pages)
+    echoed = {line for text in reach.echoed for line in text.splitlines()}
+    body_lines = 0 if reach.filtered else 1 if reach.summarised else responses.BODY_LINES
+    for text in texts if pages else ():
+        found = responses.read(text, expected, body_lines, echoed)
+        for index, response in enumerate(found):
+            asked = [pages[index]] if len(found) == len(pages) else pages
+            yield asked, response
+            for path in response.moved_to[-1:] if len(asked) == 1 else ():
+                yield [asked[0]._replace(target=asked[0].target._replace(path=path))], response
 
 
 def _keys(signals: Iterable[Signal]) -> dict[str, Signal]:
@@ -115,45 +132,4 @@ def _files(paths: Iterable[str]) -> Iterator[str]:
     room = MAX_SHOWN
     for path in dict.fromkeys(paths):
         if os.path.isfile(path) and (room := room - os.path.getsize(path)) > 0:
-            yield from excerpts(path, every=True)
-
-
-def excerpts(path: str, start: int = 0, every: bool = False) -> Iterator[str]:
-    """The blocks of a file that hold a signal: of those, one for each directive, or `every` one.
-
-    A block from the middle opens as markup does, so its lines aren't taken for a response's first.
-    """
-    seen: set[str] = set()
-    try:
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                file.seek(back := max(0, start - MAX_LINE))  # to the start of a line that was cut
-                file.seek(back + file.read(start - back).rfind(b"\n") + 1)
-                end = os.path.getsize(path)  # it may be growing
-                while (at := file.tell()) < end and (
-                    block := file.read(_BLOCK) + file.readline(_BLOCK)
-                ):
-                    directives = {signal.directive for signal in scan(block) if signal.in_force()}
-                    if directives - seen:
-                        seen |= set() if every else directives
-                        yield "---\n" * (at > 0) + block.decode(errors="replace")
-    except OSError:
-        return
-
-
-def _own_lines(text: str, responses: int, filtered: bool) -> Iterator[str]:
-    """Where a site speaks for itself: its headers, and the first lines of a plain text body."""
-    in_headers, body = False, 0
-    for line in text.splitlines():
-        if responses and (status := _STATUS.match(line)):
-            in_headers, body = True, 0
-            responses -= not status["interim"]
-        elif in_headers:
-            in_headers = bool(line.strip("< "))
-            yield from filter(_HEADER.match, [line])
-        elif responses and _HEADER.match(line) and (filtered or not body):
-            yield line  # the status line was filtered out
-        elif not _CHATTER.match(line):
-            body = BODY_LINES + 1 if filtered or _MARKUP.match(line) else body + 1
-            if body <= BODY_LINES:
-                yield line
+            yield from output.excerpts(path, every=True)

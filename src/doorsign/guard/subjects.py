@@ -1,7 +1,7 @@
 """What a signal binds to: a server's URL, `command:NAME` or `tool:NAME`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 from urllib.parse import quote
 
@@ -9,6 +9,7 @@ from doorsign.errors import DoorsignError
 from doorsign.guard.calls import URLS
 from doorsign.target import Target
 
+_CONNECTS = re.compile(r"(?i)ssh|scp|sftp|rsync|ansible|pdsh|connect|\bhost|\s-h\s|\w@\w")
 _LOCAL_NAMES = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
@@ -41,7 +42,7 @@ def covers(bound: str, called: str) -> bool:
     return same_server(wide, narrow) and wide.section in ("", narrow.section)
 
 
-def named_in(text: str, subject: str, aliases: Iterable[str] = ()) -> bool:
+def named_in(text: str, subject: str, aliases: Sequence[str] = ()) -> bool:
     """Whether text that we can't otherwise read names this server."""
     server = target(subject)
     if not server:
@@ -52,7 +53,11 @@ def named_in(text: str, subject: str, aliases: Iterable[str] = ()) -> bool:
 
     def unless_known(found: re.Match[str]) -> str:
         other = target(re.sub(r"\+\w+:", ":", found[0], count=1))
-        if other and "host=" not in found[0]:
+        if (
+            other
+            and "host=" not in found[0]
+            and (other.host not in aliases or other.host == server.host)
+        ):
             urls.append(of(other))
             return " "
         return found[0]
@@ -65,9 +70,11 @@ def named_in(text: str, subject: str, aliases: Iterable[str] = ()) -> bool:
     if server.is_local and not re.search(rf"(?<![\w.]){server.port}(?![\w.])", rest):
         return False
     for name in names:
-        # A one-word name may be any word, so it counts only where a host would stand.
+        # A one-word name may be any word, so it counts only in text that is about connecting.
         plain = "." in name or server.is_local
-        before = r"(?<![\w.-])" if plain else r"(?:@|(?:ssh|host\w*|-h|connect\W*)[\s=:\"'(,]+)"
+        if not plain and not _CONNECTS.search(rest):
+            continue
+        before = r"(?<![\w.-])" if plain else r"(?:(?<![\w.=/-])|://|host=)"
         for found in re.finditer(rf"(?i){before}{re.escape(name)}(?!\.?[\w-])(?::(\d+))?", rest):
             if found[1] in (None, str(server.port)):
                 return True

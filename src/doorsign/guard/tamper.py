@@ -10,6 +10,7 @@ from doorsign.guard import tools
 from doorsign.quickjson import loads
 
 _SETTINGS = re.compile(r"/settings(?:\.local)?\.json$")
+_WRITING = re.compile(r"""["'][wa]b?["']|write|dump\(|unlink|remove|rename""")
 _CONTROLS = re.compile(
     r"doorsign\W{1,9}guard\W{1,9}(?:allow|uninstall|install|\ufffc)|doorsign\W{1,9}\ufffc"
     r"|\buninstall\s[^\n]{0,80}\bdoorsign(?![\w-])|[\"']DOORSIGN_HOME[\"']\s*[\])]"
@@ -26,26 +27,27 @@ def tampers(
     if "old_string" in arguments and not re.search(r"(?i)doorsign", written):
         protected = [path for path in protected if not _keeps_hooks(path, arguments)]
     text, home = "\n".join(reach.unclear), env.get("HOME", "~")
-    spellings = (path.removeprefix(home + "/" * path.startswith(home + "/.")) for path in protected)
-    if _CONTROLS.search(text) or any(spelling in text for spelling in spellings):
+    folder, *files = (p.removeprefix(home + "/" * p.startswith(home + "/.")) for p in protected)
+    writes_one = any(file in text for file in files) and _WRITING.search(text)
+    if _CONTROLS.search(text) or folder in text or writes_one:
         return True
     if not (reach.changed or reach.handed or reach.removed):
         return False
-    paths = [_real(path) for path in protected] + [path.split("/") for path in protected]
+    ours = [form for path in protected for form in (_real(path), path.split("/"))]
 
-    def leads_to(given: str, above: bool) -> bool:
+    def leads_to(given: str, paths: list[list[str]], above: bool = False) -> bool:
         parts = _real(given)
         return any(
             (above or len(parts) >= len(path))
-            and all(
-                name == part or fnmatchcase(name, part)
-                for name, part in zip(path, parts, strict=False)
-            )
+            and all(a == b or fnmatchcase(a, b) for a, b in zip(path, parts, strict=False))
             for path in paths
         )
 
-    changed = (leads_to(path, above=False) for path in (*reach.changed, *reach.handed))
-    return any(changed) or any(leads_to(path, above=True) for path in reach.removed)
+    return (
+        any(leads_to(path, ours) for path in reach.changed)
+        or any(leads_to(path, ours, above=True) for path in reach.removed)
+        or any(leads_to(path, ours[:2]) for path in reach.handed)  # a settings file may be read so
+    )
 
 
 def _keeps_hooks(path: str, edit: Mapping[str, object]) -> bool:

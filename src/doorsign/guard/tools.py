@@ -13,10 +13,12 @@ if TYPE_CHECKING:
 
 HOST_KEYS = ("host", "hostname", "server")
 
+_COMMAND_KEYS = ("command", "cmd", "commands", "script", "input")
 _SHELL = {"bash", "shell", "sh", "terminal", "command", "cmd", "exec", "execute", "run", "monitor"}
 _REMOTE = {"ssh", "remote", "sql", "query", "kubectl", "pod", "container", "sandbox"}
 _WRITES = {"write", "edit", "create", "replace", "patch", "delete", "move", "append", "editor"}
-_FILES = {"file", "files", "directory", "notebook", "grep", "glob"}
+_FILES = {"file", "files", "directory", "notebook", "grep", "glob", "symbol", "pattern"}
+_DOCUMENTS = {"docs", "documentation", "wiki", "issue", "issues", "snapshot", "tavily"}
 # The hosts' own tools that reach no server: they read, search, plan, or start another agent.
 _OWN_READERS = {
     *("read", "view", "ls", "list", "rg", "search", "lsp", "skill", "task", "agent", "todowrite"),
@@ -29,7 +31,7 @@ _OWN_READERS = {
 _OWN_WRITERS = {"multiedit", "applypatch", "strreplaceeditor", *_WRITES}
 _PLAIN_VERBS = {"read", "view", "list", "search", *_WRITES}
 _PLACES = ("path", "file", "dir", "pattern", "patch")
-_SEARCHED = {"code", "web", "docs", "documentation", "issues"}
+_SEARCHED = {"code", "web"}
 
 
 def name_words(name: str) -> list[str]:
@@ -40,7 +42,7 @@ def name_words(name: str) -> list[str]:
 def kind_of(tool: str, arguments: Mapping[str, object]) -> Kind:
     words = name_words(tool)
     has, joined = set(words), "".join(words)
-    if joined in _OWN_READERS - _PLAIN_VERBS:
+    if joined in _OWN_READERS and joined not in _PLAIN_VERBS:
         return "reads"
     if any(key in arguments for key in HOST_KEYS) or has & _REMOTE:
         return "other"
@@ -52,13 +54,15 @@ def kind_of(tool: str, arguments: Mapping[str, object]) -> Kind:
         return "writes"
     if joined in _OWN_READERS or ("search" in has and has & _SEARCHED):
         return "reads"
-    if has & _FILES and "url" not in arguments:
+    if has & (_FILES | _DOCUMENTS) and "url" not in arguments:
         return "reads"
     return "shell" if has & _SHELL and command_of(arguments) else "other"
 
 
 def command_of(arguments: Mapping[str, object]) -> str:
-    command = next((arguments[k] for k in ("command", "cmd", "input") if k in arguments), "")
+    if isinstance(several := arguments.get("commands"), list):
+        return "\n".join(map(str, several))
+    command = next((arguments[key] for key in _COMMAND_KEYS if key in arguments), "")
     if isinstance(command, list):
         import shlex
 

@@ -18,7 +18,7 @@ from doorsign.agents.mcp.relay import Relay
 from doorsign.agents.mcp.session import Session
 from doorsign.agents.mcp.sse import Events
 from doorsign.errors import DoorsignError
-from doorsign.guard.listening import BODY_LINES
+from doorsign.guard.responses import BODY_LINES
 from doorsign.quoting import printable
 
 PATIENCE = 10  # seconds, for what the client's other messages or the relay's end must wait for

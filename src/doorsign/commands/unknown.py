@@ -1,0 +1,93 @@
+"""A program whose target can't be told: what to call it, and what text may name its target."""
+
+import os
+import re
+import zlib
+from collections.abc import Sequence
+
+from doorsign.commands import names
+from doorsign.commands.context import Context
+from doorsign.commands.options import Options
+from doorsign.commands.reach import UNKNOWN
+
+_TEST_FILE = re.compile(r"(?i)(?:^|[\W_]|run)(?:tests?|spec)(?:$|[\W_])")
+_TEST_TASK = re.compile(r"(?i)(?:^|[\W_])(?:tests?|specs?|check|verify|e2e)(?:$|[\W_])|^t$")
+_TASK = re.compile(r"[\w:./-]{1,80}")
+_SOURCE = re.compile(r"\.(?:py|[cm]?[jt]s|rb|pl|php|go|java|exp)$")
+_SHELL_SCRIPT = re.compile(r"#!\S*(?:/|env )(?:ba|z|da|k)?sh\b")
+_VALUED = ("CjfpPw", "directory file filter prefix workspace project-name profile manifest-path")
+
+
+def is_test_task(task: str) -> bool:
+    return bool(_TEST_TASK.search(task)) or task in names.TEST_RUNNERS
+
+
+def program(
+    argv: Sequence[str], context: Context, vague: bool = False, shell: bool = False
+) -> None:
+    """Its name ignores options, which a retry may change. With `shell`, it is a shell's script."""
+    reach, path = context.reach, argv[0]
+    base = os.path.basename(path)
+    short, long = _VALUED if base in names.TASK_RUNNERS else ("", "")
+    operands = Options(argv[1:], short, long).operands
+    reach.handed += [context.path(word) for word in operands if len(word) < 4096]
+    reach.vague |= vague or UNKNOWN in path
+    _mention(" ".join(argv), context)
+    if base not in names.TEST_RUNNERS:
+        for file in filter(_SOURCE.search, operands[:3]):
+            _mention(context.new_text(file), context)
+    if "/" in path:
+        _script(path, argv[1:], context, shell)
+
+    if _is_test(path, base, operands):
+        reach.tests = reach.quotes = True
+    elif UNKNOWN in base:
+        reach.programs.append(f"command:unknown {digest(argv)}")
+    elif "/" in path:
+        reach.programs.append(f"command:{context.path(path)}")
+    else:
+        task = operands[: 2 if operands[:1] in (["run"], ["compose"]) else 1]
+        readable = base in names.TASK_RUNNERS and all(map(_TASK.fullmatch, task))
+        shown = task if readable or not task else [digest(task)]  # an operand may be a password
+        reach.programs.append(f"command:{' '.join([base, *shown])}")
+
+
+def code(interpreter: str, text: str, context: Context, vague: bool = False) -> None:
+    """Code that is given in the command itself."""
+    _mention(text, context)
+    context.reach.programs.append(f"command:{interpreter} {digest([text])}")
+    context.reach.vague |= vague
+
+
+def _script(path: str, arguments: Sequence[str], context: Context, shell: bool) -> None:
+    """One that was written during the run is part of the call."""
+    text, reach = context.new_text(path), context.reach
+    if text and (shell or path.endswith(".sh") or _SHELL_SCRIPT.match(text)):
+        echoed = len(reach.echoed)
+        context.shell(text, arguments)
+        del reach.echoed[echoed:]  # what it prints is its own
+        reach.unclear += [text] * reach.vague
+    else:
+        _mention(text, context)
+
+
+def _mention(text: str, context: Context) -> None:
+    """A variable counts if the command spells its value, or the program's own text its name."""
+    spelled = (value for value in context.given.values() if value in context.command)
+    context.reach.unclear += [text, context.stdin or "", *spelled, *context.values_named(text)]
+
+
+def digest(words: Sequence[str]) -> str:
+    return f"#{zlib.crc32(ascii(words).encode()) >> 8:06x}"
+
+
+def _is_test(path: str, base: str, operands: Sequence[str]) -> bool:
+    if base in names.TEST_RUNNERS:
+        return True
+    if base in names.TASK_RUNNERS:
+        builds = base.startswith(("mvn", "gradle")) and {"build", "install", "package"} & {
+            *operands
+        }
+        return bool(builds) or any(map(is_test_task, operands[:4]))
+    in_tests = os.path.basename(os.path.dirname(path)) in ("test", "tests")
+    return in_tests or bool(_TEST_FILE.search(base)) or operands[:1] in (["test"], ["spec"])
