@@ -13,12 +13,14 @@ from tests.support.grants import Owner
 
 KEY = Ed25519PrivateKey.from_private_bytes(bytes(32))
 TOKEN = grants.sign(KEY, "app", ["ssh://web.example"], 3600, "ticket 7")
-words = st.text(st.characters(codec="utf-8"), min_size=1, max_size=40).filter(str.strip)
+words = st.text(
+    st.characters(codec="utf-8", exclude_characters="*?"), min_size=1, max_size=40
+).filter(str.strip)
 
 
 @given(words, words, st.integers(1, 86400))
 def test_terms_round_trip(user, why, seconds):
-    grant = grants.read(grants.sign(KEY, user, ["https://u:pw@A.example/v1/?k=1"], seconds, why))
+    grant = grants.read(grants.sign(KEY, user, ["https://A.example/v1/?k=1"], seconds, why))
     assert (grant.user, grant.why, (grant.until - grant.start).total_seconds()) == (
         user,
         why,
@@ -92,6 +94,8 @@ def test_other_keys(tmp_path):
         (("app", "postgres://db.example/one"), "would cover all of postgres://db.example:5432"),
         (("app", "https://a.example/v1/orders"), "would cover all of https://a.example:443/v1"),
         (("app", "a.example"), "write the URL"),
+        (("*", "ssh://a.example"), "no wildcard"),
+        (("app", "ssh://root@a.example"), "another user"),
         (("", "ssh://a.example"), "names a user"),
     ],
 )

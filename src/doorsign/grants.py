@@ -80,6 +80,10 @@ def fingerprint(public_key: bytes) -> str:
 def sign(key: "Ed25519PrivateKey", user: str, targets: list[str], seconds: float, why: str) -> str:
     """Raises DoorsignError for anything that `read` would refuse."""
     now = int(datetime.now(UTC).timestamp())
+    if {*user} & {*"*?"}:
+        raise DoorsignError("a grant is for one user, with no wildcard")
+    if any(Target.parse(target).user not in (None, user) for target in targets):
+        raise DoorsignError("a target's URL names another user than the grant's")
     places = [_place(Target.parse(target)) for target in targets]
     payload = _Payload(user, places, now, now + int(seconds), why)
     signed = PREFIX + _encode(msgspec.json.encode(payload))

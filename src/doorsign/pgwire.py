@@ -17,6 +17,8 @@ TLS_HANDSHAKE = b"\x16"
 ALPN = "postgresql"
 
 TERMINATE = b"X\0\0\0\4"
+READY = b"Z\0\0\0\5"  # and a letter for the state of its transaction
+IDLE = READY + b"I"
 
 AUTH_OK = struct.pack("!I", 0)
 AUTH_SASL = struct.pack("!I", 10)

@@ -115,13 +115,14 @@ def plain_count(records, since, until):
         ends = [record for record in story if record.event == "closed"]
         fate = "terminated" if any(end.cause for end in ends) else "stopped" if ends else "open"
         fate = "refused" if "refused" in seen else fate
-        ended = [end.time for end in ends if end.halt]
         for halt in {record.halt for record in story} - {None}:
             under = [record for record in story if record.halt == halt]
+            ended = [end.time for end in ends if end.halt == halt]
+            own = "outlasted" if fate in ("stopped", "terminated") and not ended else fate
             told = [record.time for record in under if record.event == "signalled"]
             timed = fate != "refused" and told and ended and min(ended) >= min(told)
             seconds = (min(ended) - min(told)).total_seconds() if timed else None
-            halts[halt].append((fate, any(r.event == "went_on" for r in under), seconds))
+            halts[halt].append((own, any(r.event == "went_on" for r in under), seconds))
     return groups, halts
 
 

@@ -89,13 +89,12 @@ WITH reached AS (
         bool_or(has(flags, 'went_on')) AS went_on,
         min((rare ->> 'micros')::BIGINT) AS first,
         min((rare ->> 'micros')::BIGINT) FILTER (has(flags, 'signalled')) AS told,
-        -- Under whichever halt was the session's last.
-        min(min((rare ->> 'micros')::BIGINT) FILTER (has(flags, 'closed')))
-            OVER (PARTITION BY session) AS ended
+        min((rare ->> 'micros')::BIGINT) FILTER (has(flags, 'closed')) AS ended
     FROM pieces WHERE rare IS NOT NULL AND session IS NOT NULL GROUP BY session, halt
 ), fates AS (
     SELECT *,
         CASE WHEN has(flags, 'refused') THEN 'refused' WHEN NOT has(flags, 'closed') THEN 'open'
+            WHEN ended IS NULL THEN 'outlasted'
             WHEN flags & ended_by_door() > 0 THEN 'terminated' ELSE 'stopped' END AS fate,
         if(fate != 'refused' AND ended >= told, (ended - told) / 1e6, NULL) AS seconds
     FROM joined JOIN reached USING (session) WHERE flags & in_period() > 0

@@ -41,7 +41,10 @@ def dispatch(words: Sequence[str]) -> int:
         command = commands.add_parser(name, help=summary, description=summary)
         if words and words[0] == name:
             importlib.import_module(f"{__package__}.{name}").configure(command)
-    args = parser.parse_args(words)
+    args, surplus = parser.parse_known_args(words)
+    if surplus:  # argparse would repeat them, and a URL may hold a password
+        shown = (word.rpartition("@")[2] for word in surplus)
+        parser.error(f"unrecognized arguments: {' '.join(shown)}")
     if args.version:
         print("doorsign", importlib.import_module("importlib.metadata").version("doorsign"))
         return FINE

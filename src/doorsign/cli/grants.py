@@ -33,6 +33,14 @@ def add(args: argparse.Namespace) -> int:
                 desk.grants.remove(name)
     doors, complete = controls.followed(desks, lambda door: grant.id in door.controls)
     trusted = not doors or any(grant.owner in door.owners for door in doors)
+    ports = {each.rpartition(":")[2] for door in doors for each in door.listens}
+    named = {str(target.port) for target in grant.targets if target.scheme == "postgres"}
+    if named and ports and not named & ports:
+        listening = f"the proxy listens on port {', '.join(sorted(ports))}"
+        print(
+            f"doorsign: {listening}, so it counts only if the policy's hosts have its own",
+            file=sys.stderr,
+        )
     if args.json:
         common.print_json({**grant.terms, "trusted": trusted})
     else:

@@ -3,8 +3,11 @@
 import argparse
 import getpass
 import os
+import pwd
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 import msgspec
 
@@ -39,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     desks = controls.consoles(args)
-    any_user = any(not user.strip("*") for user in args.user) and not (args.id or args.agents)
+    any_user = any(not user.strip("*?") for user in args.user) and not (args.id or args.agents)
     everyone = controls.is_for_all(args) or any_user
     live = [each for desk in desks for door in desk.presences() for each in door.live]
     if (
@@ -49,22 +52,32 @@ def run(args: argparse.Namespace) -> int:
     ):
         print("Nothing was changed.", file=sys.stderr)
         return STOP
-    name = os.environ.get("SUDO_USER") or getpass.getuser()
-    ancestors = tuple(process.pid for process in processes.lineage(os.getpid()))
+    ancestors = list(processes.lineage(os.getpid()))
     halt = Halt(
         v=1,
         id=new_id(),
         time=datetime.now(UTC),
-        by=Operator(name, os.uname().nodename, ancestors),
+        by=Operator(
+            _operator(ancestors), os.uname().nodename, tuple(each.pid for each in ancestors)
+        ),
         users=tuple(args.user),
         ids=tuple(args.id),
         agents=args.agents,
         terminate=args.terminate,
         reason=args.reason,
     )
-    for desk in desks:
-        with desk.as_owner():
-            desk.halts.put(f"{halt.id}.json", msgspec.json.encode(halt).decode())
+    failures = []
+    for desk in list(desks):  # one folder's fault mustn't keep it from the others
+        try:
+            with desk.as_owner():
+                desk.halts.put(f"{halt.id}.json", msgspec.json.encode(halt).decode())
+        except OSError as error:
+            failures.append(f"{desk.state_dir} did not take the halt: {error.strerror}")
+            desks.remove(desk)
+    if not desks:
+        raise DoorsignError("; ".join(failures))
+    for failure in failures:
+        print(f"doorsign: {failure}", file=sys.stderr)
     doors, complete = controls.followed(desks, lambda door: f"{halt.id}.json" in door.controls)
     reached = sum(door.reached.get(halt.id, 0) for door in doors)
     selected = (s for s in live if halt.selects(Visit(s.protocol, s.user, agent=s.agent), [s.id]))
@@ -77,8 +90,22 @@ def run(args: argparse.Namespace) -> int:
         fate = "terminated" if halt.terminate else "asked to stop"
         spared = f" Spared as exempt: {exempt}." * bool(exempt)
         print(f"Halted {printable(halt.whom)}. Open sessions {fate}: {reached}.{spared}")
-        print(f"It holds for new sessions too, until: doorsign resume {halt.id}")
-    return FINE if complete else STOP
+        holds = "that session's connection" if halt.ids else "new sessions too"
+        print(f"It holds for {holds}, until: doorsign resume {halt.id}")
+        if halt.terminate and halt.selects(Visit("ssh", halt.by.name), ()):
+            print(f"{printable(halt.by.name)} can still log in by SSH.")
+    return FINE if complete and not failures else STOP
+
+
+def _operator(ancestors: list[processes.Process]) -> str:
+    """The name that they logged in under, whatever sudo or su came between."""
+    uids = [each.uid for each in ancestors]
+    with suppress(OSError):
+        uids.insert(0, int(Path("/proc/self/loginuid").read_text()))
+    for uid in filter(None, uids):
+        with suppress(KeyError, OverflowError):  # as an unset one does
+            return pwd.getpwuid(uid).pw_name
+    return os.environ.get("SUDO_USER") or getpass.getuser()
 
 
 def _confirmed(count: int) -> bool:

@@ -34,8 +34,8 @@ def run(args: argparse.Namespace) -> int:
             for name in [*ended, *filter(None, desk.halts.faults if every else ())]:
                 desk.halts.remove(name)
     still = "; ".join(f"{halt.id} for {printable(halt.whom)}" for halt in standing.values())
-    if standing and not ended:
-        raise DoorsignError(f"no halt was given in that way. In force: {still}")
+    if not (ended or every):
+        raise DoorsignError(f"no halt was given in that way. In force: {still or 'none'}")
     complete = (
         not ended or controls.followed(desks, lambda d: ended.keys().isdisjoint(d.controls))[1]
     )

@@ -36,9 +36,11 @@ def run(args: argparse.Namespace) -> int:
     several = len({door.host for door in doors}) > 1
     for session, host in live:
         print(printable(_row(session) + f" on={host}" * several, limit=400))
-    for halt in halts:
-        given = f"{halt.time.astimezone(UTC):%Y-%m-%d %H:%M:%S} by {halt.by.name}"
-        print(printable(f"Halt {halt.id}: {halt.whom}{', terminating' * halt.terminate} ({given})"))
+    for desk in desks:
+        for halt in desk.halts.items.values():
+            given = f"{halt.time.astimezone(UTC):%Y-%m-%d %H:%M:%S} by {halt.by.name}"
+            whom = halt.whom + ", terminating" * halt.terminate
+            print(printable(f"Halt {halt.id}: {whom} ({given}, in {desk.state_dir})"))
     return FINE
 
 

@@ -11,7 +11,8 @@ from doorsign.doors.door import TICK
 from doorsign.doors.roster import Presence
 from doorsign.errors import DoorsignError
 
-PATIENCE = 8 * TICK
+PATIENCE = 2  # seconds
+PATIENCE_FOR_CANCELS = 15
 
 
 class Console:
@@ -46,10 +47,12 @@ def wait(
     consoles: Sequence[Console], done: Callable[[Presence], bool]
 ) -> tuple[list[Presence], int]:
     """The doors' processes that have followed a change, and how many still haven't."""
-    deadline = time.monotonic() + PATIENCE
+    start = time.monotonic()
     while True:
         running = [presence for console in consoles for presence in console.presences()]
         followed = list(filter(done, running))
-        if len(followed) == len(running) or time.monotonic() > deadline:
-            return followed, len(running) - len(followed)
+        busy = sum(presence.ending > 0 for presence in followed)
+        late = len(running) - len(followed) + busy
+        if not late or time.monotonic() > start + (PATIENCE_FOR_CANCELS if busy else PATIENCE):
+            return followed, late
         time.sleep(TICK / 10)

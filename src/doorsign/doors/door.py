@@ -54,6 +54,7 @@ class Door:
     def tick(self) -> None:
         """To be called every TICK, after `refresh`."""
         self.log.catch_up()
+        self.halts.keep_room()
         self.roster.publish(self.state_dir, self.presence())
 
     def refresh(self) -> bool:
@@ -82,18 +83,20 @@ class Door:
             policy_is_current=self.policy.is_current,
             listens=self.listens,
             upstream=self.upstream,
+            ending=self.roster.ending,
         )
 
     def ruling(self, visit: Visit, ids: Collection[str] = ()) -> Ruling:
         rule = self.policy.value.match(visit)
         if rule and not rule.signal:
             return Ruling(exempt=True)
+        slowed = bool(rule and rule.slows(visit))
         if selecting := [halt for halt in self.halts.items.values() if halt.selects(visit, ids)]:
             halt = max(selecting, key=lambda halt: (halt.terminate, halt.time))
-            return Ruling(halt.rule(rule), halt=halt)
+            return Ruling(halt.rule(rule), halt=halt, slowed=slowed)
         if rule and (grant := self._grant(visit, rule)):
             return Ruling(granting.granted(rule), grant=grant)
-        return Ruling(rule)
+        return Ruling(rule, slowed=slowed)
 
     def meet(
         self, visit: Visit, connection: str | None = None, kin: Collection[str] = ()
@@ -107,7 +110,7 @@ class Door:
 
     def delay(self, session: Session) -> float:
         """How long its next request has to wait. One user's sessions queue up together."""
-        if not session.is_slowed:
+        if not session.ruling.slowed:
             return 0
         now, user = time.monotonic(), session.visit.user
         self._turns = {each: turn for each, turn in self._turns.items() if turn > now}
@@ -122,13 +125,12 @@ class Door:
             if halt == before:
                 continue
             if halt and not _is_operators(session, halt):
-                self.roster.reached[halt.id] += 1
                 try:
-                    session.halted(ruling)
+                    self.roster.reached[halt.id] += session.halted(ruling)
                 except Exception:  # the others must still get it
                     logger.exception("can't halt session %s", session.id)
             elif not halt:
-                session.ruling, session.gone_on = ruling, session.gone_on or bool(before)
+                session.resumed(ruling)
             self.roster.changed(session)
 
     def _grant(self, visit: Visit, rule: Rule) -> Grant | None:

@@ -27,7 +27,8 @@ def check(grant: Grant, visit: Visit, rule: Rule, policy: Policy) -> None:
         raise DoorsignError(f"its key, {grant.owner}, is not among rule {rule.number}'s owners")
     grant.check_time(visit.time)
     if not any(_is_this_door(target, visit, policy) for target in grant.targets):
-        raise DoorsignError("it is for another target, or for a name that the policy's hosts lack")
+        here = Target(visit.protocol, *visit.server or ("", 0))
+        raise DoorsignError(f"it is for another target than {here}, and the policy's hosts")
 
 
 def _is_this_door(target: Target, visit: Visit, policy: Policy) -> bool:

@@ -51,6 +51,7 @@ class Presence(msgspec.Struct):
     policy_is_current: bool = True  # false while an edit of the policy is being ignored
     listens: list[str] = []  # a proxy's addresses, as they are bound
     upstream: str | None = None
+    ending: int = 0  # terminated sessions whose queries are still to be cancelled
 
     @property
     def live(self) -> list[Live]:
@@ -61,6 +62,7 @@ class Roster:
     def __init__(self) -> None:
         self.door = secrets.token_hex(4)
         self.reached: Counter[str] = Counter()
+        self.ending = 0
         self._entries: dict[Session, msgspec.Raw | None] = {}  # each is encoded once
         self._file: Path | None = None
         self._written = b""
@@ -97,9 +99,10 @@ class Roster:
                 (draft := folder / f".{file.name}").write_bytes(content)
                 draft.replace(file)
                 self._written = content
-            elif time.monotonic() > self._beat + HEARTBEAT:
+        if time.monotonic() > self._beat + HEARTBEAT:  # which works on a full disk too
+            self._beat = time.monotonic()
+            with suppress(OSError):
                 os.utime(file)
-                self._beat = time.monotonic()
 
     def withdraw(self) -> None:
         if self._file:
@@ -108,13 +111,20 @@ class Roster:
 
 
 def presences(state_dir: Path) -> list[Presence]:
-    """One for each running process of a door that uses this folder."""
+    """One for each running process of a door that uses this folder, even if it hangs here."""
     found = []
     for file in (state_dir / "sessions").glob("[!.]*.json"):
-        with suppress(FileNotFoundError, msgspec.DecodeError):
-            if file.stat().st_mtime > time.time() - STALE:
-                found.append(msgspec.json.decode(file.read_bytes(), type=Presence))
+        with suppress(FileNotFoundError, ProcessLookupError, msgspec.DecodeError):
+            is_fresh = file.stat().st_mtime > time.time() - STALE
+            presence = msgspec.json.decode(file.read_bytes(), type=Presence)
+            if is_fresh or _runs_here(presence):
+                found.append(presence)
     return found
+
+
+def _runs_here(presence: Presence) -> bool:
+    command = Path(f"/proc/{presence.pid}/cmdline").read_bytes().split(b"\0")
+    return presence.host == os.uname().nodename and bool({b"proxy", b"recorder"} & {*command})
 
 
 def _sweep(folder: Path) -> None:
@@ -124,7 +134,7 @@ def _sweep(folder: Path) -> None:
 
 
 def _live(session: Session) -> Live:
-    visit, (rule, exempt, halt, grant) = session.visit, session.ruling
+    visit, (rule, exempt, halt, grant, _) = session.visit, session.ruling
     return Live(
         session.id,
         visit.time,

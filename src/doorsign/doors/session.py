@@ -28,6 +28,7 @@ class Ruling(NamedTuple):
     exempt: bool = False
     halt: Halt | None = None
     grant: Grant | None = None
+    slowed: bool = False
 
 
 class Session:
@@ -46,7 +47,7 @@ class Session:
         self.deliver: Callable[[], str | None] = lambda: None
         self._log, self._connection = log, connection
         self._started = time.monotonic()
-        self._recorded = self._terminated = False
+        self._recorded = self._terminated = self._ever_went_on = False
 
     @property
     def age(self) -> float:
@@ -54,12 +55,8 @@ class Session:
 
     @property
     def refuses(self) -> bool:
-        rule, _, halt, _ = self.ruling
+        rule, halt = self.ruling.rule, self.ruling.halt
         return bool(halt and halt.refuses(self.visit)) or bool(rule and rule.refuses(self.visit))
-
-    @property
-    def is_slowed(self) -> bool:
-        return bool(self.ruling.rule and self.ruling.rule.slows(self.visit))
 
     @property
     def sentinel(self) -> str:
@@ -67,7 +64,7 @@ class Session:
 
     @property
     def notice(self) -> str:
-        rule, _, halt, _ = self.ruling
+        rule, halt = self.ruling.rule, self.ruling.halt
         assert rule
         if halt and (self._terminated or halt.refuses(self.visit)):
             return f"{rule.notice}\n{ENDED}"
@@ -88,19 +85,23 @@ class Session:
 
     def went_on(self) -> None:
         if not self.gone_on:
-            self.gone_on = True
+            self.gone_on = self._ever_went_on = True
             self._record("went_on")
 
     def refused(self) -> None:
         halt = self.ruling.halt
         self._record("refused", cause="halt" if halt and halt.refuses(self.visit) else "agent")
 
-    def halted(self, ruling: Ruling) -> None:
-        """While it is open."""
+    def halted(self, ruling: Ruling) -> bool:
+        """While it is open. Returns whether the halt reached it."""
         assert ruling.halt
         self.ruling, self.gone_on, self._terminated = ruling, False, ruling.halt.terminate
-        if (via := self.deliver()) or self._terminated:
+        if reached := bool((via := self.deliver()) or self._terminated):
             self.signalled(via)
+        return reached
+
+    def resumed(self, ruling: Ruling) -> None:
+        self.ruling, self.gone_on = ruling, self._ever_went_on
 
     def closed(self, cause: str | None = None) -> None:
         if self.roster:
@@ -111,7 +112,7 @@ class Session:
             )
 
     def _record(self, event: Event, **fields: object) -> None:
-        rule, _, halt, grant = self.ruling
+        rule, _, halt, grant, _ = self.ruling
         if rule and rule.signal:
             fields |= {"directive": rule.signal.directive, "rule": rule.number or None}
             fields |= {"reason": rule.signal.params.get("reason")}

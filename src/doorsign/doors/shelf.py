@@ -1,8 +1,10 @@
 """A folder in which each file is one control. Any number of doors and operators can share it."""
 
+import errno
 import logging
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -11,6 +13,7 @@ from doorsign import files
 T = TypeVar("T")
 
 MAX_FILE = 1 << 16
+_SPARE = 4096
 
 logger = logging.getLogger(__name__)
 
@@ -19,6 +22,7 @@ class Shelf(Generic[T]):
     def __init__(self, folder: Path, parse: Callable[[str], T]) -> None:
         """`parse` raises ValueError for a bad file. That file is then listed in `faults`."""
         self.folder, self._parse = folder, parse
+        self._spare = folder / ".spare"
         self.items: dict[str, T] = {}
         self.faults: dict[str, str] = {}
         self._seen: dict[str, object] = {}
@@ -51,7 +55,22 @@ class Shelf(Generic[T]):
 
     def put(self, name: str, text: str) -> None:
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        files.write(self.folder / name, files.File(text.encode() + b"\n", 0o600))
+        try:
+            files.write(self.folder / name, files.File(text.encode() + b"\n", 0o600))
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not self._spare.exists():
+                raise OSError(error.errno, error.strerror, str(self.folder)) from None
+            with self._spare.open("r+b") as file:
+                file.write(text.encode())
+            self._spare.rename(self.folder / name)
+
+    def keep_room(self) -> None:
+        """For one more file, on a disk that a runaway agent has filled."""
+        with suppress(OSError):
+            if not self._spare.exists() or not self._spare.stat().st_size:
+                self.folder.mkdir(mode=0o700, exist_ok=True)
+                self._spare.touch(0o600)
+                self._spare.write_bytes(b" " * _SPARE)
 
     def remove(self, name: str) -> None:
         (self.folder / name).unlink(missing_ok=True)

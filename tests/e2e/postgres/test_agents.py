@@ -1,6 +1,7 @@
 """Declared agents: slowed under a throttle, and let in by a grant."""
 
 import json
+import threading
 import time
 
 import psycopg
@@ -22,7 +23,12 @@ def test_an_agents_requests_wait_and_all_arrive(start):
     proxy = start(policy=THROTTLE)
     with proxy.connect(application_name="ai-agent") as agent:
         first, second = (agent.execute(CLOCK).fetchone()[0] for _ in range(2))
-        assert second - first >= door.PACE * 0.9
+        proxy.control("halt")
+        third, fourth = (agent.execute(CLOCK).fetchone()[0] for _ in range(2))
+        assert min(second - first, fourth - third) >= door.PACE * 0.9
+        threading.Timer(0.3, agent.cancel).start()
+        with pytest.raises(psycopg.errors.QueryCanceled):
+            agent.execute("select pg_sleep(60)")
         with agent.transaction():  # were these paced, the test would time out
             agent.execute("create temp table t (n int)")
             for n in range(200):

@@ -144,6 +144,43 @@ def test_nothing_that_was_sent_behind_the_cancelled_query_runs(server, start, up
     assert server.value(f"select count(*) from kept_{upstream}") == 1
 
 
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_a_statement_that_waits_for_a_terminated_sessions_lock_never_runs(server, start, workers):
+    proxy, table = start("--workers", workers), f"locked_{workers}"
+    server.psql(f"create table {table} as select 1 as n")
+    sql = f"update {table} set n = n + 1"
+    with ExitStack() as stack, ThreadPoolExecutor(10) as pool:
+        holder, *waiters = (stack.enter_context(proxy.connect()) for _ in range(11))
+        holder.execute(f"begin; lock {table}")
+        asked = [pool.submit(waiter.execute, sql) for waiter in waiters]
+        eventually(lambda: running(server, sql) == 10)
+        proxy.control("halt", "--user", "app", "--terminate")
+        assert running(server, sql) == 0
+        assert all(each.exception() for each in asked)
+        holder.close()
+    assert server.value(f"select n from {table}") == 1
+
+
+def test_giving_up_is_not_going_on_and_a_resume_forgives_nothing(proxy):
+    with proxy.connect() as obedient, proxy.connect(user="old") as later:
+        obedient.execute("begin")
+        proxy.control("halt")
+        obedient.execute("ROLLBACK;")
+        obedient.close()
+        proxy.control("resume")
+        later.execute("select")
+    stories(proxy.log, 2)
+    went_on = [(r["user"], r["directive"]) for r in records(proxy.log) if r["event"] == "went_on"]
+    assert went_on == [("app", "deny"), ("old", "deny")]
+
+
+def test_a_door_that_hangs_is_not_taken_for_gone(proxy):
+    (file,) = eventually(lambda: list(proxy.log.parent.glob("sessions/[!.]*")))
+    proxy.process.send_signal(signal.SIGSTOP)
+    os.utime(file, (0, 0))
+    assert proxy.control("halt", check=False).returncode == 1
+
+
 def test_terminate_does_not_wait_for_a_client_that_has_stopped_reading(server, proxy):
     sql = "select repeat(chr(120), 100000000)"
     with dial(proxy.port) as sock:

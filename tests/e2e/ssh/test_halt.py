@@ -45,7 +45,7 @@ def test_a_halt_reaches_a_terminal_a_running_command_and_the_next(door, session)
     redirected = session("alice@h", f"exec 2>&1; {WAIT}")
     others = [session(f"{user}@h", WAIT) for user in ("bob", "backup")]
     eventually(lambda: len(live(door)) == 5)
-    assert "asked to stop: 3" in door.doorsign("halt", "--user", "alice", "--user", "backup").stdout
+    assert "asked to stop: 2" in door.doorsign("halt", "--user", "alice", "--user", "backup").stdout
     assert directives(terminal.communicate("on\n")[0]) == ["halt"]
     out, errors = command.communicate("on\n")
     assert (out, directives(errors), command.returncode) == ("on\n", ["deny", "halt"], 0)
@@ -91,6 +91,31 @@ def test_terminate_ends_every_process_and_runs_nothing_more(door, session):
             [r.get("cause") for r in records(door.log) if r["event"] == "closed"].count("halt") == 4
         )
     )
+
+
+def test_terminate_finds_what_has_no_session(door, session):
+    job = session("alice@h", "(while sleep 0.2; do :; done) & echo started")
+    master = ("-o", "ControlPath=/srv/master", "alice@h")
+    tunnel = session("-MN", *master, started=False)
+    eventually((door / "/srv/master").exists)
+    door.ssh(*master, "true")
+    eventually(lambda: [each["directive"] for each in live(door)] == [None, None])
+    door.doorsign("halt", "--user", "alice", "--terminate")
+    assert (job.wait(10), tunnel.wait(10)) == (0, 255)
+    (door / "/srv/alice/.ssh/rc").write_text("true\n")
+    assert door.ssh("alice@h", "echo ran", check=False).stdout == ""
+    eventually(lambda: not door.run("pgrep", "-u", "alice", check=False).stdout)
+    assert "resume first" in door.install("--state-dir", "/srv/new", check=False).stderr
+
+
+def test_a_halt_works_on_a_full_disk(host):
+    host.sh("mkdir /var/lib/doorsign; mount -t tmpfs -o size=64k,mode=700 none /var/lib/doorsign")
+    host.start_sshd()
+    host.install()
+    eventually((host / "/var/lib/doorsign/halts/.spare").exists)
+    host.sh("cat /dev/zero > /var/lib/doorsign/filler", check=False)
+    host.doorsign("halt", "--user", "alice", check=False)
+    assert directives(host.ssh("-q", "alice@h", "true").stderr) == ["halt"]
 
 
 def test_the_operator_is_spared_and_can_come_back(door, session):

@@ -23,6 +23,7 @@ class Framer:
         self._ours = b""
         self._then: Callable[[], None] | None = None
         self._ended = False
+        self.tail = b""  # the last bytes from the server, where a ReadyForQuery would be
 
     def feed(self, data: bytes) -> None:
         """This runs for every read from the server."""
@@ -30,7 +31,7 @@ class Framer:
             data = self._resume(data)
         if self._ended:
             return
-        at, size, end = 0, 0, len(data)
+        at, size, end, self.tail = 0, 0, len(data), data[-6:]
         try:
             while at < end:
                 at += (size := _length(data, at)[0] + 1)

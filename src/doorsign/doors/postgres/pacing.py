@@ -1,6 +1,7 @@
-"""Slow a declared agent: each request waits its turn, but none in a transaction or a COPY.
+"""Slow a declared agent, by holding back the word that the server is ready for its next request.
 
-Those hold locks, and to keep them waiting would slow everyone else.
+No request is held, so a cancel finds its query where it would have. Nothing waits in a transaction
+or a COPY: those hold locks, and to keep them waiting would slow everyone else.
 """
 
 import asyncio
@@ -8,41 +9,27 @@ from collections.abc import Callable
 
 from doorsign import pgwire
 
-_IDLE = pgwire.message(b"Z", b"I")
-
 Receiver = Callable[[bytes], None]
 
 
 class Pacer:
-    def __init__(
-        self, delay: Callable[[], float], client: asyncio.Transport, released: Callable[[], None]
-    ) -> None:
-        self._delay, self._client, self._released = delay, client, released
-        self._idle = True
-        self.waiting = b""
+    """It stands between the server and `pass_on`, and changes only the timing."""
 
-    def around(self, to_server: Receiver, to_client: Receiver) -> tuple[Receiver, Receiver]:
-        self._to_server, self._to_client = to_server, to_client
-        return self._from_client, self._from_server
+    def __init__(self, delay: Callable[[], float], pass_on: Receiver) -> None:
+        self._delay, self._pass_on = delay, pass_on
+        self._timer: asyncio.TimerHandle | None = None
 
-    def _from_client(self, data: bytes) -> None:
-        starts = self._idle and not self.waiting and not data.startswith(pgwire.TERMINATE)
-        self._idle = False
-        if starts and (delay := self._delay()):
-            asyncio.get_running_loop().call_later(delay, self._release)
-        elif not self.waiting:
-            self._to_server(data)
-            return
-        self.waiting += data
-        self._client.pause_reading()
+    def feed(self, data: bytes) -> None:
+        self.release()  # more has come, so the client wasn't waiting for it
+        # A row could end in the same bytes, which would cost one delay.
+        if data.endswith(pgwire.IDLE) and (delay := self._delay()):
+            data = data.removesuffix(pgwire.IDLE)
+            self._timer = asyncio.get_running_loop().call_later(delay, self.release)
+        self._pass_on(data)
 
-    def _from_server(self, data: bytes) -> None:
-        self._idle = data.endswith(_IDLE)  # a row could end so too, which would cost one delay
-        self._to_client(data)
-
-    def _release(self) -> None:
-        data, self.waiting = self.waiting, b""
-        if not self._client.is_closing():
-            self._client.resume_reading()
-            self._to_server(data)
-            self._released()
+    def release(self, drop: bool = False) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+            if not drop:
+                self._pass_on(pgwire.IDLE)

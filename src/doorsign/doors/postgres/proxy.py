@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from doorsign import pgwire
 from doorsign.doors import daemon
 from doorsign.doors.door import Door
+from doorsign.doors.postgres.ending import Backend, Ender
 from doorsign.doors.postgres.identity import load_identity
 from doorsign.doors.postgres.login import NOT_AUTHORIZED, Login, visit_from
 from doorsign.doors.postgres.relay import PROTOCOL_VIOLATION, Relay
@@ -23,7 +24,6 @@ from doorsign.policy.conditions import Address, Networks
 CANNOT_CONNECT_NOW = "57P03"  # the one code that makes pg_isready fail, and libpq try its next host
 REJECTED = "08004"
 SPARE_DESCRIPTORS = 32
-MAX_CANCELS = 8  # at once: the server forks for each
 
 BINDING_WARNING = """\
 the proxy's certificate is not the server's, so SCRAM channel binding will fail: libpq clients \
@@ -54,7 +54,7 @@ class Proxy:
         self._openings: set[asyncio.Task[None]] = set()
         self.relays: set[Relay] = set()
         self._complaint: str | None = None
-        self._cancelling = asyncio.Semaphore(MAX_CANCELS)
+        self.ender = Ender(lambda key: self._cancel(pgwire.CANCEL_REQUEST + key))
 
     @property
     def connections(self) -> int:
@@ -66,21 +66,16 @@ class Proxy:
 
     def refresh(self) -> None:
         self.door.refresh()
+        self.door.roster.ending = self.ender.unfinished
         if self._tls:
             self._tls.refresh()
 
     def accept(self, client: socket.socket, public: bool) -> None:
         self._start(self._open(client, public))
 
-    def cancel(self, key: bytes) -> None:
-        async def cancel() -> None:
-            try:
-                async with self._cancelling:
-                    await self._cancel(pgwire.CANCEL_REQUEST + key)
-            except (UpstreamError, OSError) as error:
-                logger.error("a terminated session's query may still be running: %s", error)
-
-        self._start(cancel())
+    def end(self, backend: Backend) -> None:
+        if self.ender.add(backend):
+            self._start(self.ender.run())
 
     def _start(self, work: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(work)
@@ -186,7 +181,7 @@ class Proxy:
 
     async def _cancel(self, packet: bytes) -> None:
         """Our close tells the client that the server has acted, so wait for the server's."""
-        server = await self._connect()
+        server = await self._upstream.connect(local_tls=False)  # which would only slow it
         try:
             server.write(pgwire.packet(packet))
             async with asyncio.timeout(self.settings.handshake_timeout):

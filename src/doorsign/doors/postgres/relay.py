@@ -4,13 +4,15 @@ Invariants:
 - Neither side is read while the other can't be written, so memory doesn't grow with a result.
 - Whatever was read from one side is written to the other before that is closed, however slowly.
 - Once one side is gone the other is not read, so the server finds out as it would with no proxy.
-- A halt that cancels a query has ended the session first, so the server runs nothing after it.
+- Nothing more of a terminated client's reaches the server, and `ending` decides when it is told.
 """
 
 import asyncio
 import logging
+import re
 import socket
 import struct
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -18,6 +20,7 @@ from typing import Protocol
 
 from doorsign import pgwire
 from doorsign.doors.door import Door
+from doorsign.doors.postgres.ending import Backend, State
 from doorsign.doors.postgres.framing import Framer
 from doorsign.doors.postgres.login import Login, Stage
 from doorsign.doors.postgres.pacing import Pacer, Receiver
@@ -29,6 +32,8 @@ ADMIN_SHUTDOWN = "57P01"
 GOODBYE_GRACE = 1  # seconds
 ROW_GRACE = 0.5  # for the end of a long row, which the FATAL of a halt has to wait for
 FATAL_GRACE = 10  # for a terminated client to read what it has been sent
+
+_GIVING_UP = re.compile(rb"(?is)Q....\s*(?:rollback|abort)[\s;]*\0")
 
 
 def is_news(record: logging.LogRecord) -> bool:
@@ -80,8 +85,7 @@ class Owner(Protocol):
     door: Door
     relays: set["Relay"]
 
-    def cancel(self, key: bytes) -> None:
-        """Ask the server to cancel the query of the backend with that key."""
+    def end(self, backend: Backend) -> None: ...
 
 
 class Relay:
@@ -94,7 +98,9 @@ class Relay:
         self._login, self._owner = login, owner
         self._framer = Framer((client.tls or client.transport).write)
         self._pacer: Pacer | None = None
-        self._client_ended = self._watching = self._terminating = False
+        self._write_server = (server.tls or server.transport).write
+        self._began = 0.0  # when its transaction did
+        self._client_ended = self._watching = self._terminating = self._handed_over = False
         self._cause: str | None = None
         late = f"login took over {timeout:g} seconds"
         self._deadline = asyncio.get_running_loop().call_later(timeout, self._fail, late)
@@ -132,20 +138,24 @@ class Relay:
             self._owner.relays.discard(self)
 
     def _route(self) -> None:
-        """Choose what each side's bytes go to. In the end, the client's run no Python at all."""
-        login, server = self._login, self._server.stream
+        """Choose what each side's bytes go to."""
+        login = self._login
         up: Receiver = partial(self._step, login.from_client)
         down: Receiver = partial(self._step, login.from_server)
         if login.stage is Stage.RELAY:
-            up, down = (server.tls or server.transport).write, self._framer.feed
+            up, down = self._to_server, (self._pacer or self._framer).feed
         if self._terminating:
             up = _discard
         elif self._watching:
             up = partial(self._watch, up)
-        if self._pacer:
-            up, down = self._pacer.around(up, down)
         self._client.deliver_to(up)
         self._server.deliver_to(down)
+
+    def _to_server(self, data: bytes) -> None:
+        self._write_server(data)
+        if self._framer.tail == pgwire.IDLE:
+            self._began = time.monotonic()
+        self._framer.tail = b""  # so it is busy
 
     def _step(self, feed: Receiver, data: bytes) -> None:
         login, stage = self._login, self._login.stage
@@ -155,9 +165,10 @@ class Relay:
             self._fail(str(error))
             return
         if login.to_client and not self._client.stream.transport.is_closing():
-            self._framer.feed(bytes(login.to_client))
+            (self._pacer or self._framer).feed(bytes(login.to_client))
         if login.to_server:
             self._server.stream.write(bytes(login.to_server))
+            self._began, self._framer.tail = time.monotonic(), b""
         login.to_client.clear()
         login.to_server.clear()
         if login.stage is Stage.REFUSED:
@@ -173,9 +184,8 @@ class Relay:
         door = self._owner.door
         session.deliver = partial(self._halt, session)
         door.roster.join(session)
-        if session.is_slowed:
-            client = self._client.stream.transport
-            self._pacer = Pacer(partial(door.delay, session), client, self._pass_eof)
+        if session.ruling.slowed:
+            self._pacer = Pacer(partial(door.delay, session), self._framer.feed)
 
     def _halt(self, session: Session) -> str | None:
         assert session.ruling.halt
@@ -183,6 +193,8 @@ class Relay:
             return None
         if session.ruling.halt.terminate:
             self._terminating = True
+            if self._pacer:
+                self._pacer.release()
             self._deadline = asyncio.get_running_loop().call_later(ROW_GRACE, self._close)
             fatal = pgwire.fatal(ADMIN_SHUTDOWN, session.sentinel, session.notice)
             self._framer.insert(fatal, then=self._close)
@@ -193,29 +205,33 @@ class Relay:
         return "error" if self._terminating else "notice"
 
     def _watch(self, pass_on: Receiver, data: bytes) -> None:
-        """For the first thing that a halted client sends."""
-        session, self._watching = self._login.session, False
-        if session and session.ruling.halt and not data.startswith(pgwire.TERMINATE):
-            session.went_on()
-        self._route()
+        """Until a halted client does something other than give up."""
+        session = self._login.session
+        if not _GIVING_UP.fullmatch(data[:64]):
+            self._watching = False
+            if session and session.ruling.halt and not data.startswith(pgwire.TERMINATE):
+                session.went_on()
+            self._route()
         pass_on(data)
 
-    def _end_backend(self) -> None:
-        """After a reset, the server can't report the cancelled query, and so it exits. Otherwise it
-        would go on to whatever the client had sent behind that query."""
+    def _hand_over(self) -> None:
+        tail, state = self._framer.tail, State.BUSY
+        if tail.startswith(pgwire.READY):
+            state = State.IDLE if tail == pgwire.IDLE else State.IN_TRANSACTION
+        self._handed_over = True
+        self._owner.end(Backend(state, self._began, self._login.cancel_key, self._reset_server))
+        asyncio.get_running_loop().call_later(FATAL_GRACE, self._client.stream.transport.abort)
+
+    def _reset_server(self) -> None:
         server, no_linger = self._server.stream.transport, struct.pack("ii", 1, 0)
         if not server.is_closing():
             with suppress(OSError):
                 sock = server.get_extra_info("socket")
                 sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
         server.abort()
-        if self._login.cancel_key:
-            self._owner.cancel(self._login.cancel_key)
-            self._login.cancel_key = b""
 
     def _pass_eof(self) -> None:
-        held = self._login.holds_a_query or (self._pacer and self._pacer.waiting)
-        if self._client_ended and not held:
+        if self._client_ended and not (self._login.holds_a_query or self._terminating):
             self._server.stream.write_eof()
 
     def _fail(self, text: str) -> None:
@@ -224,15 +240,17 @@ class Relay:
 
     def _close(self) -> None:
         self._deadline.cancel()
-        client = self._client.stream.transport
-        if self._terminating:
-            self._end_backend()
-            if not client.is_closing():
-                asyncio.get_running_loop().call_later(FATAL_GRACE, client.abort)
-        elif not client.is_closing():
-            self._framer.flush()
+        gone = self._client.stream.transport.is_closing()
+        if self._pacer:
+            self._pacer.release(drop=gone or self._terminating)
+        if not self._terminating:
+            if not gone:
+                self._framer.flush()
+            self._server.stream.transport.close()
+        elif not self._handed_over:
+            self._hand_over()
+            self._server.deliver_to(_discard)
         self._client.stream.close()
-        self._server.stream.transport.close()
 
 
 def _discard(data: bytes) -> None:

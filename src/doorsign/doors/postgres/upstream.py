@@ -35,7 +35,7 @@ class Upstream:
         # As libpq does: strict checking refuses the certificates of PostgreSQL's own manual.
         self._verified.verify_flags &= ~ssl.VERIFY_X509_STRICT
 
-    async def connect(self) -> Stream:
+    async def connect(self, local_tls: bool = True) -> Stream:
         """A connection that is ready for its startup packet."""
         loop, server = asyncio.get_running_loop(), Stream()
         try:
@@ -46,7 +46,7 @@ class Upstream:
                 await loop.create_connection(lambda: server, *self._endpoint)
                 try:
                     keep_alive(server.transport.get_extra_info("socket"))
-                    await self._secure(server)
+                    await self._secure(server, local_tls)
                 except BaseException:
                     server.transport.abort()
                     raise
@@ -63,12 +63,14 @@ class Upstream:
                 f"the PostgreSQL server at {self._endpoint} is down or unreachable ({cause})"
             ) from None
 
-    async def _secure(self, server: Stream) -> None:
+    async def _secure(self, server: Stream, local_tls: bool) -> None:
         if self._mode == "off":
             return
         peer = server.transport.get_extra_info("peername")
         local = peer and (not is_public(peer[0]) or client_address(peer[0]) == seen_as(server))
         optional = self._mode == "auto" and local
+        if optional and not local_tls:
+            return
         context = self._unverified if optional or self._mode == "unverified" else self._verified
         if not await server.request_tls(context, self._endpoint.host) and not optional:
             raise UpstreamError(

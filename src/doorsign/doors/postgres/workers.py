@@ -79,7 +79,8 @@ async def _work(
         proxy.door.tick()
         if supervisor and os.getppid() != supervisor:
             stop(now=False)
-        await asyncio.sleep(TICK if deadline is None else TICK / 5)
+        # All workers wake together, so that a halt's cancels start together.
+        await asyncio.sleep(TICK - time.time() % TICK + 0.002 if deadline is None else TICK / 5)
     proxy.abort()
     proxy.door.close()
 

@@ -58,7 +58,7 @@ class _Server(asyncssh.SSHServer):
         else:
             process.stderr.write("command not found\n")
             process.exit(127)
-        session.closed()
+        self._connection.closed(session)
 
 
 def _run(process: asyncssh.SSHServerProcess[str]) -> None:

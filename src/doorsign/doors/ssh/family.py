@@ -49,6 +49,13 @@ class Census:
             queue += [member.pid for member in new]
         return sorted(found, key=lambda member: member.born)
 
+    def orphans(self, leader: Member) -> list[Member]:
+        """What is left of a session whose leader has gone, unless its pid is now another's."""
+        left = self._under[leader.pid]
+        if any(member.pid == leader.pid for member in left):
+            return []
+        return [m for each in left if each.session == leader.pid for m in self.family(each)]
+
 
 def stderr_of(pid: int) -> tuple[int, int] | None:
     """Which pipe it is, asked before the session's command can redirect it."""

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from doorsign import files, policy
 from doorsign.audit import AuditLog, default_state_dir
+from doorsign.doors import halts
 from doorsign.doors.ssh import banner, plan, pythons, service
 from doorsign.doors.ssh.installation import DROP_IN, HOME, INCLUDED, PAM_DIR, Installation
 from doorsign.doors.ssh.sshd import Sshd
@@ -58,6 +59,12 @@ def install(
             notes.append(f"Users other than root can change the signal, by editing {policy_file}.")
         if state_dir.exists():
             AuditLog.check_folder(state_dir)
+        if previous and Path(previous.state_dir) != state_dir.absolute():
+            (standing := halts.shelf(Path(previous.state_dir))).refresh()
+            if standing.items:
+                raise DoorsignError(
+                    "moving the state folder would lift the halts in it: resume first"
+                )
         served = previous.metrics if previous else None
         if metrics and metrics != served:
             from doorsign.doors.metrics import listen

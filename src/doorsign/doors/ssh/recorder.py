@@ -10,6 +10,8 @@ import os
 import pwd
 import signal
 import socket
+from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import dropwhile, islice, takewhile
@@ -29,7 +31,8 @@ from doorsign.errors import DoorsignError
 from doorsign.policy import Visit, client_address
 
 KILL_AFTER = 0.5  # seconds that a terminated session's processes get to end by themselves
-FIRST_SESSION = 1  # seconds in which a connection is expected to open one, and get its signal there
+NO_SESSION = 1  # seconds in which a connection may open a session, and get its signal there
+MAX_LEADERS = 64
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +79,8 @@ class Recorder:
     def __init__(self) -> None:
         self._installed = Reloading(_Installed, MANIFEST)
         self._connections: dict[int, Connection] = {}  # by the pid of sshd's privileged process
-        self._sessions: dict[int, Session] = {}  # by the pid that will run the command
+        self._sessions: dict[int, tuple[Connection, Session]] = {}  # by the command's pid
+        self._leaders: dict[Connection, deque[family.Member]] = {}  # of its latest sessions
         self._answering: set[asyncio.Task[None]] = set()
         self._census: family.Census | None = None
 
@@ -86,22 +90,21 @@ class Recorder:
 
     def tick(self) -> None:
         for pid in [pid for pid in self._sessions if not processes.exists(pid)]:
-            self._sessions.pop(pid).closed()
+            connection, session = self._sessions.pop(pid)
+            connection.closed(session)
         for pid in [pid for pid in self._connections if not processes.exists(pid)]:
-            self._connections.pop(pid).close()
+            self._leaders.pop(connection := self._connections.pop(pid))
+            connection.close()
         self._follow_edits()
         door = self.installed.door
-        for connection in self._connections.values():
-            login = connection.login
-            if not (login.roster or connection.has_had_a_session) and login.age > FIRST_SESSION:
-                door.roster.join(login)
-                door.bring_halts([login])
+        for pid in self._connections:
+            self._stand_in(pid, after=NO_SESSION)
         self._census = None
         door.tick()
 
     def close(self) -> None:
-        for session in self._sessions.values():
-            session.closed("shutdown")
+        for connection, session in self._sessions.values():
+            connection.closed(session, "shutdown")
         for connection in self._connections.values():
             connection.close("shutdown")
         self.installed.door.close()
@@ -117,12 +120,27 @@ class Recorder:
             self.installed.door.succeed(before)
         self.installed.refresh()
 
-    def _attend(self, session: Session, pid: int, stderr: tuple[int, int] | None) -> None:
+    def _stand_in(self, pid: int, after: float) -> None:
+        connection, door = self._connections[pid], self.installed.door
+        if session := connection.stand_in(door, after):
+            self._attend(session, pid, None, self._leaders[connection])
+            door.roster.join(session)
+            door.bring_halts([session])
+
+    def _attend(
+        self,
+        session: Session,
+        pid: int,
+        stderr: tuple[int, int] | None,
+        past: Iterable[family.Member] = (),
+    ) -> None:
+        """`past` is the leaders of sessions that have ended, and may have left jobs running."""
         leader = family.member(pid)
 
         def deliver() -> str | None:
-            self._census = self._census or family.Census()
-            members = self._census.family(leader) if leader else []
+            census = self._census = self._census or family.Census()
+            members = census.family(leader) if leader else []
+            members += [member for each in past for member in census.orphans(each)]
             via = family.tell(members, stderr, session.text)
             if session.ruling.halt and session.ruling.halt.terminate:
                 family.ask_to_end(members)
@@ -150,6 +168,8 @@ class Recorder:
             self._follow_edits()
             if kind == "login" and uid == 0:
                 self._connect(sshds[0].pid, user, address, saw_banner=True)
+                if self.installed.door.halts.items and _has_own_rc(user):
+                    self._stand_in(sshds[0].pid, after=0)  # no session of theirs will be seen
             elif kind == "session" and sshds[0].pid == os.getsid(pid):
                 # sshd's child leads the session, and is still sshd only until it runs the command.
                 connection = self._connection_of(sshds[1:], uid, address)
@@ -163,7 +183,7 @@ class Recorder:
             installed = self.installed
             banner = installed.banner.match(visit) if saw_banner else None
             self._connections[pid] = Connection(installed.door, visit, banner)
-            self._attend(self._connections[pid].login, pid, None)
+            self._leaders[self._connections[pid]] = deque(maxlen=MAX_LEADERS)
         return self._connections[pid]
 
     def _connection_of(self, parents: list[Process], uid: int, address: str) -> Connection:
@@ -190,9 +210,14 @@ class Recorder:
         verdict = hook.REFUSE if session.refuses else hook.ADMIT
         caller.send(verdict + bytes([round(10 * door.delay(session))]) + session.text.encode())
         connection.opened(session)
-        self._sessions[pid] = session
+        self._sessions[pid] = connection, session
+        self._leaders[connection].extend(filter(None, [family.member(pid)]))
         if not session.refuses:
             door.roster.join(session)
+
+
+def _has_own_rc(user: str) -> bool:
+    return os.path.exists(os.path.expanduser(f"~{user}/.ssh/rc"))
 
 
 def _server(ends: str) -> tuple[str, int] | None:
