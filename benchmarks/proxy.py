@@ -92,8 +92,8 @@ def memory(proxy):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--seconds", type=int, default=4, help="for each pgbench run")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=int, default=3, help="for each pgbench run")
     parser.add_argument("--server-port", type=int, help="where the server listens, for --peer")
     parser.add_argument(
         "--peer",

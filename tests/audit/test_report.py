@@ -161,6 +161,7 @@ def test_the_sql_agrees_with_a_plain_count(tmp_path_factory, lines, cut, start, 
         fates, went_on, seconds = zip(*halts[halt.halt], strict=True)
         times = [number for number in seconds if number is not None]
         expected = {"reached": len(fates), "went_on": sum(went_on), **Counter(fates)}
+        expected.pop("outlasted", None)
         expected["median_seconds"] = median(times) if times else None
         expected["worst_seconds"] = max(times, default=None)
         assert expected.items() <= asdict(halt).items()

@@ -8,12 +8,10 @@ Invariants:
 """
 
 import asyncio
-import logging
 import re
 import socket
 import struct
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Protocol
@@ -24,61 +22,16 @@ from doorsign.doors.postgres.ending import Backend, State
 from doorsign.doors.postgres.framing import Framer
 from doorsign.doors.postgres.login import Login, Stage
 from doorsign.doors.postgres.pacing import Pacer, Receiver
+from doorsign.doors.postgres.sides import End
 from doorsign.doors.session import Session
 from doorsign.pgstream import Stream
 
 PROTOCOL_VIOLATION = "08P01"
 ADMIN_SHUTDOWN = "57P01"
-GOODBYE_GRACE = 1  # seconds
 ROW_GRACE = 0.5  # for the end of a long row, which the FATAL of a halt has to wait for
 FATAL_GRACE = 10  # for a terminated client to read what it has been sent
 
 _GIVING_UP = re.compile(rb"(?is)Q....\s*(?:rollback|abort)[\s;]*\0")
-
-
-def is_news(record: logging.LogRecord) -> bool:
-    """A filter for asyncio's log. When one side resets, a read from the other may still be passed
-    to it before we hear of that. uvloop complains, and both then close as they should."""
-    error = record.exc_info[1] if record.exc_info else None
-    return not (isinstance(error, RuntimeError) and "the handler is closed" in str(error))
-
-
-class _End(asyncio.Protocol):
-    """The protocol on one of the two connections."""
-
-    def __init__(self, relay: "Relay", stream: Stream, other: Stream) -> None:
-        self.stream, self._other, self._relay = stream, other.transport, relay
-
-    def deliver_to(self, receive: Callable[[bytes], None]) -> None:
-        transport, tls = self.stream.transport, self.stream.tls
-
-        def decrypting(data: bytes) -> None:
-            assert tls
-            was_open = not tls.ended
-            if plain := tls.decrypt(data):
-                receive(plain)
-            if was_open and tls.ended:
-                # TCP's own end nearly always follows, and tells a half-close from a dead client.
-                asyncio.get_running_loop().call_later(GOODBYE_GRACE, self.eof_received)
-
-        self.data_received = decrypting if tls else receive  # type: ignore[method-assign,assignment]
-        if not transport.is_closing():
-            transport.set_protocol(self)  # uvloop looks `data_received` up only here
-
-    def pause_writing(self) -> None:
-        if not self._other.is_closing():
-            self._other.pause_reading()
-
-    def resume_writing(self) -> None:
-        if not self._other.is_closing():
-            self._other.resume_reading()
-
-    def eof_received(self) -> bool:
-        self._relay.eof(self)
-        return True
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._relay.lost(self)
 
 
 class Owner(Protocol):
@@ -93,7 +46,7 @@ class Relay:
         self, client: Stream, server: Stream, login: Login, timeout: float, owner: Owner
     ) -> None:
         """Take over both connections, and stay among the owner's until both have closed."""
-        self._client, self._server = _End(self, client, server), _End(self, server, client)
+        self._client, self._server = End(self, client, server), End(self, server, client)
         self._open = {self._client, self._server}
         self._login, self._owner = login, owner
         self._framer = Framer((client.tls or client.transport).write)
@@ -120,14 +73,14 @@ class Relay:
             self.lost(end)
             end.stream.transport.abort()
 
-    def eof(self, end: _End) -> None:
+    def eof(self, end: End) -> None:
         if end is self._server:
             self._close()
         else:  # a client that has finished sending may still be owed results
             self._client_ended = True
             self._pass_eof()
 
-    def lost(self, end: _End) -> None:
+    def lost(self, end: End) -> None:
         if end not in self._open:
             return
         self._open.remove(end)

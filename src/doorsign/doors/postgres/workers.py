@@ -18,7 +18,7 @@ from doorsign.doors import daemon
 from doorsign.doors.door import TICK
 from doorsign.doors.postgres.listeners import Listener, listening
 from doorsign.doors.postgres.proxy import Proxy
-from doorsign.doors.postgres.relay import is_news
+from doorsign.doors.postgres.sides import is_news
 
 STOP = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 
