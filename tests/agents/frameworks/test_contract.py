@@ -53,7 +53,8 @@ def test_a_halt_among_parallel_calls_ends_the_run_and_binds_the_next(build, shel
     run = build()
     run([WEB, DB], "ls")
     run(DB, "ls")
-    assert (sorted(shell.ran), shell.script.finished) == ([DB, WEB], False)
+    assert sorted(shell.ran) in ([DB], [DB, WEB])  # the halt may come before its neighbour starts
+    assert not shell.script.finished
 
 
 def test_a_throttle_makes_that_servers_calls_wait(build, shell, home, monkeypatch):
