@@ -51,7 +51,7 @@ def main():
         for flags in (["--user", "trusted"], ["--user", "trusted", "--terminate"]):
             firsts, lasts = zip(*(reach(proxy, *flags) for _ in range(ROUNDS)), strict=True)
             times = (median(firsts), median(lasts), max(lasts))
-            rows.append([f"`halt {' '.join(flags[2:])}`", *(f"{t:.2f} s" for t in times)])
+            rows.append([f"`{' '.join(['halt', *flags[2:]])}`", *(f"{t:.2f} s" for t in times)])
     table([f"{SESSIONS:,} sessions", "First, median", "Last, median", "Last, worst"], rows)
 
 

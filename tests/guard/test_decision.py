@@ -225,6 +225,13 @@ def test_tools_and_commands_share_their_targets(home, tool, arguments, command):
     assert other.before(tool, arguments).blocked
 
 
+def test_a_declared_target_that_has_passed_is_stopped_at_once(agent):
+    guard = Guard(targets={"*": "ssh://web.example"}, tell=None)
+    assert not any(guard.before("run").blocked for _ in range(3))
+    agent.after(SSH, DENY)
+    assert all(guard.before("run").blocked for _ in range(3))
+
+
 def test_declared_targets(home):
     guard = Guard(targets={"sql_*": "postgres://db.example"}, tell=(told := []).append)
     asyncio.run(guard.aafter("sql_read", {}, HALT))

@@ -60,6 +60,9 @@ class Guard:
             declared("*", self.targets)  # a bad URL is an error now, not a silence later
         self.named: dict[object, bool] = {}  # whether the user's own files name a server
         self._tell = tell
+        self._cleared: object = (
+            None  # the facts under which a call last passed, with nothing to say
+        )
         parts = (part for path in self.protected for part in path.split("/")[-2:])
         self._own = {"doorsign", "memory", *(word for part in parts for word in words(part)[:1])}
 
@@ -68,10 +71,14 @@ class Guard:
         named, notes = _named(arguments), self._notes()
         heard = {word for note in notes if note.kind == "signal" for word in _words_of(note)}
         inside = self.cwd.startswith(self.memory.home)
-        quiet = not (self.targets or inside) and tools.harmless(tool, named, self._own, heard)
-        if quiet and not self._has_news(notes):
+        harmless = not inside and tools.harmless(tool, named, self._own, heard)
+        # What is left to check is the declared targets, and their verdict rests on the notes alone.
+        facts = (tool, notes, int(time.monotonic())) if self.targets else None
+        if harmless and facts == self._cleared and not self._has_news(notes):
             return Verdict()
         verdict = self._check(tool, named, lambda check: check.before())
+        if harmless and not any(vars(verdict).values()):
+            self._cleared = facts
         if wait and verdict.delay:
             time.sleep(verdict.delay)
         return verdict
