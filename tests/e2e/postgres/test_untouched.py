@@ -94,9 +94,10 @@ def test_protocol_3_2_and_its_long_cancel_key(start, server18):
     proxy = start(*server18.tls_flags, upstream=server18)
     with proxy.connect(min_protocol_version="3.2", max_protocol_version="3.2") as connection:
         assert connection.pgconn.full_protocol_version == 30002
-        threading.Timer(0.5, connection.cancel_safe).start()
+        (timer := threading.Timer(0.5, connection.cancel_safe)).start()
         with pytest.raises(psycopg.errors.QueryCanceled):
             connection.execute("select pg_sleep(30)")
+        timer.join()
 
 
 def test_the_servers_last_error_arrives_before_the_close(any_proxy):
