@@ -5,7 +5,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from doorsign.cli import FINE, STOP
@@ -13,6 +13,8 @@ from doorsign.quoting import printable
 from doorsign.signal import Signal
 
 if TYPE_CHECKING:
+    from doorsign.files import Change
+
     Subcommands = argparse._SubParsersAction[argparse.ArgumentParser]
 
 T = TypeVar("T")
@@ -70,6 +72,22 @@ def agrees(question: str) -> bool:
 
 def print_json(value: object) -> None:
     print(json.dumps(value))
+
+
+def print_changes(
+    changes: Sequence["Change"], notes: Sequence[str], dry_run: bool, outcome: str, then: str = ""
+) -> None:
+    """What an install or an uninstall did, or would do."""
+    for change in changes:
+        print(change.action, change.path)
+        if dry_run:
+            print(change.diff + "\n")
+    if dry_run:
+        print("That was a dry run: nothing was changed.")
+    else:
+        print(f"{outcome}.{'' if changes else ' No file needed to change.'}{then}")
+    for note in notes:
+        print("note:", note)
 
 
 def signal_json(signal: Signal) -> dict[str, object]:

@@ -36,14 +36,7 @@ def uninstall(args: argparse.Namespace) -> int:
 def _show(report: "Report", args: argparse.Namespace, state: str) -> int:
     if args.json:
         common.print_json({"agent": args.agent, "dry_run": args.dry_run, **asdict(report)})
-        return FINE
-    for change in report.changes:
-        print(change.action, change.path + f"\n{change.diff}\n" * args.dry_run)
-    if args.dry_run:
-        print("That was a dry run: nothing was changed.")
     else:
-        unchanged = "" if report.changes else " No file needed to change."
-        print(f"The guard for {args.agent} is {state}.{unchanged}")
-    for note in report.notes:
-        print("note:", note)
+        outcome = f"The guard for {args.agent} is {state}"
+        common.print_changes(report.changes, report.notes, args.dry_run, outcome)
     return FINE

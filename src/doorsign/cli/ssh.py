@@ -72,16 +72,7 @@ def recorder(args: argparse.Namespace) -> int:
 def _show(report: "Report", args: argparse.Namespace, outcome: str) -> int:
     if args.json:
         common.print_json({"dry_run": args.dry_run, **asdict(report)})
-        return FINE
-    for change in report.changes:
-        print(change.action, change.path)
-        if args.dry_run:
-            print(change.diff + "\n")
-    if args.dry_run:
-        print("That was a dry run: nothing was changed.")
     else:
-        unchanged = "" if report.changes else " No file needed to change."
-        print(f"{outcome}.{unchanged}{' sshd was reloaded.' * report.reloaded}")
-    for note in report.notes:
-        print("note:", note)
+        reloaded = " sshd was reloaded." * report.reloaded
+        common.print_changes(report.changes, report.notes, args.dry_run, outcome, reloaded)
     return FINE

@@ -16,12 +16,15 @@ def unwrap(name: str, arguments: list[str], context: Context) -> list[list[str]]
     if operands[:1] in (["exec"], ["dlx"]):
         return [Options(operands[1:], leading=True).operands]
     task, *rest = operands[operands[:1] in (["run"], ["run-script"]) :] or [""]
-    words = _words(task, _scripts(context))
-    if unknown.is_test_task(task) or (words & names.TEST_RUNNERS and not words & _CLIENTS):
-        return None if unknown.is_test_task(task) else [[name, "test", *rest]]
+    if unknown.is_test_task(task):
+        return None
+    scripts = _scripts(context)
+    words = _words(task, scripts)
     if words & _CLIENTS:
         more = shlex.join(word for word in rest if word != "--")
-        return [["sh", "-c", f"{_scripts(context)[task]} {more}"]]
+        return [["sh", "-c", f"{scripts[task]} {more}"]]
+    if words & names.TEST_RUNNERS:
+        return [[name, "test", *rest]]
     return [[task, *rest]] if name != "npm" and not words and task in _CLIENTS else None
 
 

@@ -18,6 +18,7 @@ from doorsign import files, policy
 from doorsign.doctor import machine
 from doorsign.doctor.finding import Check, Finding, listed
 from doorsign.doors.ssh import banner, plan, pythons
+from doorsign.doors.ssh.banner import reaches_ssh
 from doorsign.doors.ssh.install import MAX_SAMPLES, Settings
 from doorsign.doors.ssh.installation import (
     DROP_IN,
@@ -30,7 +31,7 @@ from doorsign.doors.ssh.installation import (
 )
 from doorsign.doors.ssh.sshd import Sshd
 from doorsign.errors import DoorsignError
-from doorsign.policy import Policy, Rule, Visit
+from doorsign.policy import Policy, Visit
 from doorsign.policy.conditions import Names
 
 SUBJECT = "SSH door"
@@ -123,7 +124,9 @@ class Setup:
         users = {str(v.user): s for v, s in settings.items() if self._may_signal(str(v.user))}
         yield from _user_rcs([n for n in hiding if _runs_rc(users.get(n, self.general))], unread)
         yield from _unseen_sessions({name: users[name] for name in names if name in users})
-        if any(r.refuse_agents or "agent" in r.conditions for r in self.policy.rules if _is_ssh(r)):
+        if any(
+            r.refuse_agents or "agent" in r.conditions for r in self.policy.rules if reaches_ssh(r)
+        ):
             yield _declarations(users)
         if not self.starts_recorder:
             cause = "logins don't start the recorder, and those with no session go unrecorded"
@@ -158,11 +161,6 @@ class Setup:
                 cause += f" doorsign's banner: {visit.user} gets `Banner {shown}`"
                 return check.failed(cause, self.install_again)
         return check.ok(f"sshd -T overrides it for none of {len(settings)} sample clients")
-
-
-def _is_ssh(rule: Rule) -> bool:
-    tests = (test for key, test in rule.conditions.items() if key != "users")
-    return all(test.holds(Visit("ssh")) for test in tests if isinstance(test, Names))
 
 
 def _banner_lines(file: Path) -> Iterator[tuple[Path, str]]:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from doorsign.errors import DoorsignError
 from doorsign.grants import Grant
 from doorsign.guard import subjects
+from doorsign.guard.decision import STOPS
 from doorsign.guard.memory import Memory, Note
 from doorsign.quoting import printable
 from doorsign.target import Target
@@ -44,7 +45,7 @@ def stops_on(memory: Memory, subject: str) -> list[Note]:
     return [
         note
         for note in remembered(memory, "signal")
-        if note.directive in ("deny", "halt")
+        if note.directive in STOPS
         and (subjects.covers(note.subject, subject) or subjects.covers(subject, note.subject))
     ]
 

@@ -15,12 +15,6 @@ from tests.support import postgres, run, stories
 HALT = "do $$ begin raise notice 'RECUSE/0.3 halt; reason=anomaly'; end $$"
 
 
-@pytest.fixture(scope="module")
-def server():
-    with postgres.server(postgres.BINARIES["debian"]) as started:
-        yield started
-
-
 @pytest.fixture
 def proxy(server, tmp_path):
     with postgres.proxy(tmp_path, server) as started:

@@ -12,12 +12,6 @@ def server18():
         yield started
 
 
-@pytest.fixture(scope="session")
-def server():
-    with postgres.server(postgres.BINARIES["debian"]) as started:
-        yield started
-
-
 @pytest.fixture
 def start(server, tmp_path):
     """Starts proxies, with any flags."""
