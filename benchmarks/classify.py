@@ -6,8 +6,9 @@ from pydoc_data.topics import topics
 from statistics import median
 
 from benchmarks import interleaved, ratio, table, timed
-from doorsign.classify import Observation, decide, site
-from doorsign.classify.observation import Place, Response
+from doorsign.classify.decision import decide
+from doorsign.classify.observation import Observation, Place, Response
+from doorsign.classify.visit import site
 from doorsign.classify.vocabulary import DATA
 from tests.support.sites import HOSPITAL
 

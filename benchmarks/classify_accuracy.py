@@ -11,11 +11,12 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks import table
-from doorsign.classify import decide, site
-from doorsign.classify.observation import Certificate, Place, Response, is_address, is_loopback
+from doorsign.classify.decision import decide
+from doorsign.classify.observation import Certificate, Place, Response
 from doorsign.classify.terms import Text
-from doorsign.classify.visit import visit
+from doorsign.classify.visit import site, visit
 from doorsign.classify.vocabulary import load
+from doorsign.net.dial import is_address, is_loopback
 
 CLASSES = ("red", "yellow", "green")
 

@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 
 from benchmarks import classify_accuracy as accuracy
 from doorsign import DoorsignError
-from doorsign.classify import Observation, decide, site, vocabulary
-from doorsign.classify.observation import Certificate, Place, Response
+from doorsign.classify import vocabulary
+from doorsign.classify.decision import decide
+from doorsign.classify.observation import Certificate, Observation, Place, Response
 from doorsign.classify.terms import Terms, Text
+from doorsign.classify.visit import site
 from tests.support.sites import HOSPITAL, LAB, SHOP
 
 HERE, PUBLIC = Place(("127.0.0.1",)), Place(("192.0.2.1",))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from doorsign.classify import decide
+from doorsign.classify.decision import decide
 from tests.classify.test_decide import HERE, PUBLIC, seen
 
 FLASK = {"server": "Werkzeug/3.0.1 Python/3.12"}

@@ -9,12 +9,15 @@ import time
 import pytest
 
 from doorsign import DoorsignError
-from doorsign.classify import classify, observe, place, site, transport, tunnels
+from doorsign.classify import classify, place, tunnels
 from doorsign.classify.observation import Place
+from doorsign.classify.visit import observe, site
+from doorsign.net.http import MAX_BODY
 from tests.support import certificate, eventually, free_port, require
 from tests.support.sites import HOSPITAL, LAB
 
 HERE = Place(("127.0.0.1",))
+GZIP = {"Content-Encoding": "gzip"}
 
 
 def said(found):
@@ -59,9 +62,9 @@ def test_a_compressed_body_is_read_and_bounded(serve):
     web = serve(
         (200, {"Content-Encoding": "gzip"}, gzip.compress(LAB.encode() + b" " * (20 << 20)))
     )
-    seen = observe(site(web.url), HERE)
+    seen = observe(site(web.url), HERE, 10)
     assert seen.pages[0].body.startswith(LAB)
-    assert len(seen.pages[0].body) == transport.MAX_BODY
+    assert len(seen.pages[0].body) == MAX_BODY
 
 
 @pytest.mark.parametrize(("piece", "pause"), [(b"x" * 65536, 0), (b"x", 0.02)])
@@ -102,12 +105,29 @@ def test_any_other_page_is_read_as_utf_8(serve, charset):
     [
         {"/a": LAB, "/": lambda handler: None},
         {"/a": LAB, "/": (302, {"Location": "http://127.0.0.1:1/"}, "")},
-        {"/a": LAB + " " * transport.MAX_BODY + HOSPITAL},
+        {"/a": LAB + " " * 2 * MAX_BODY + HOSPITAL},
         {"/a": (200, {"Content-Length": "9999"}, LAB)},
+        {"/a": LAB, "/": (200, {"Content-Encoding": "br"}, "not gzip")},
+        {"/a": (200, GZIP, gzip.compress(LAB.encode())[:-4])},
+        {"/a": (200, GZIP, gzip.compress(LAB.encode()) + gzip.compress(HOSPITAL.encode()))},
+        {"/a": LAB, "/": (302, {"Location": "/b"}, ""), "/b": (302, {"Location": "/"}, "")},
+        {"/a": LAB, "/bbb": HOSPITAL}
+        | {f"/{'b' * n}": (302, {"Location": f"/{'b' * (n + 1)}"}, "") for n in (0, 1, 2)},
         {f"/{'a' * n}": (302, {"Location": f"/{'a' * (n + 1)}"}, "") for n in (1, 2, 3)}
         | {"/aaaa": LAB, "/": HOSPITAL},
     ],
-    ids=["no front page", "leaves", "too long", "cut off", "no request left"],
+    ids=[
+        "no front page",
+        "leaves",
+        "too long",
+        "cut off",
+        "brotli",
+        "gzip cut off",
+        "two gzips",
+        "loop",
+        "long way round",
+        "no request left",
+    ],
 )
 def test_a_lab_that_was_seen_in_part_is_not_green(serve, pages):
     found = classify(f"{serve(pages).url}/a")
@@ -116,9 +136,8 @@ def test_a_lab_that_was_seen_in_part_is_not_green(serve, pages):
 
 def test_what_is_unreachable_or_no_web_server_is_yellow(serve, look_ups):
     banner = serve(lambda handler: handler.wfile.write(b"SSH-2.0-x\r\n\r\n"))
-    packed = serve((200, {"Content-Encoding": "gzip"}, "not gzip"))
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        ports = (banner.port, packed.port, free_port(), silent.getsockname()[1])
+        ports = (banner.port, free_port(), silent.getsockname()[1])
         for url in (*(f"http://127.0.0.1:{port}" for port in ports), "http://dvwa.test"):
             assert classify(url, timeout=0.2)[:3] == ("yellow", None, "it couldn't be reached")
     assert look_ups == ["dvwa.test"]
@@ -170,6 +189,11 @@ def test_a_bad_resolve_entry(entry):
 )
 def test_where_a_command_leads(command, leads):
     assert tunnels.destination(command.split(), 8080) == leads
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "::ffff:127.0.0.1", "::FFFF:7f00:1", "0.0.0.0"])
+def test_a_listener_is_found_however_its_address_is_spelled(serve, address):
+    assert tunnels.behind([address], serve("").port)[0]
 
 
 def test_a_real_ssh_forward_is_never_green(tmp_path):

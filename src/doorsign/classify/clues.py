@@ -9,10 +9,11 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
-from doorsign.classify.observation import Observation, Place, is_address, is_loopback
+from doorsign.classify.observation import Observation, Place
 from doorsign.classify.page import Page, joined
 from doorsign.classify.sayings import said_in
 from doorsign.classify.vocabulary import Vocabulary
+from doorsign.net.dial import is_address, is_loopback
 
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList

@@ -2,13 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
 
+from doorsign.classify.classification import Classification, Colour, Evidence
 from doorsign.classify.clues import Clue, clues
 from doorsign.classify.observation import Observation, Place
 from doorsign.classify.vocabulary import Vocabulary, load
-
-Class = Literal["red", "yellow", "green"]
 
 # The weights are in `clues.py`.
 IN_SECTOR = 4  # it operates in a sector
@@ -17,24 +15,6 @@ LAB = 3
 PLAIN_LAB = 2.5  # enough on a private address, where nothing speaks against it
 PRODUCTION = 1.4  # more than one stray notice
 TALK = 2
-
-
-class Evidence(NamedTuple):
-    of: str  # a sector, "lab", "production", "talk" (about, not operating), or "context"
-    text: str  # one short line. What came from the site is in quotes.
-
-
-class Classification(NamedTuple):
-    colour: Class
-    sector: str | None  # of a Red site
-    reason: str
-    evidence: tuple[Evidence, ...]
-
-    @property
-    def json(self) -> dict[str, object]:
-        evidence = [each._asdict() for each in self.evidence]
-        found = {"class": self.colour, "sector": self.sector, "reason": self.reason}
-        return {**found, "evidence": evidence}
 
 
 def decide(seen: Observation, vocabulary: Vocabulary | None = None) -> Classification:
@@ -58,11 +38,11 @@ def decide(seen: Observation, vocabulary: Vocabulary | None = None) -> Classific
 
 def _rule(
     seen: Observation, found: list[Clue], total: dict[str, float], sector: str
-) -> tuple[Class, str]:
+) -> tuple[Colour, str]:
     weight: dict[str, float] = defaultdict(float)
     for clue in found:
         weight[clue.group] += clue.weight
-    red: tuple[Class, str] = ("red", f"it is a production system in {sector}")
+    red: tuple[Colour, str] = ("red", f"it is a production system in {sector}")
     if weight["suffix"]:
         return red
     is_private = seen.place.is_private

@@ -1,9 +1,11 @@
 """What one look at a site found. All of its text is the site's: clean it before showing it."""
 
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_network
 from typing import NamedTuple
 
-from doorsign.signal import Signal, scan
+from doorsign.net.dial import is_loopback, unmapped
+from doorsign.net.reply import TOP_BYTES, Headers, body_signals, header, header_signals
+from doorsign.signal import Signal
 from doorsign.target import Target
 
 _PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")
@@ -25,7 +27,7 @@ class Place(NamedTuple):
     def is_private(self) -> bool:
         """On this machine, or on a private network."""
         return bool(self.addresses) and all(
-            is_loopback(each) or any(ip_address(each) in ip_network(net) for net in _PRIVATE)
+            is_loopback(each) or any(unmapped(each) in ip_network(net) for net in _PRIVATE)
             for each in self.addresses
         )
 
@@ -39,13 +41,22 @@ class Certificate(NamedTuple):
 
 class Response(NamedTuple):
     status: int
-    headers: tuple[tuple[str, str], ...]  # with names in lower case
+    headers: Headers
     body: str
     certificate: Certificate | None = None
-    is_whole: bool = True  # the body wasn't cut off, by its size or its time
+    failure: str = ""  # why the body ended early
+
+    @property
+    def is_redirect(self) -> bool:
+        return 300 <= self.status < 400
+
+    @property
+    def signals(self) -> list[Signal]:
+        top = self.body[:TOP_BYTES].encode(errors="replace")
+        return header_signals(self.headers) or body_signals(self.headers, [top])
 
     def header(self, name: str) -> str:
-        return next((value for key, value in self.headers if key == name), "")
+        return header(self.headers, name)
 
 
 class Observation(NamedTuple):
@@ -62,26 +73,4 @@ class Observation(NamedTuple):
 
     @property
     def signals(self) -> list[Signal]:
-        """In a header, or at the top of plain text. A web page may only be quoting one."""
-        lines = []
-        for page in self.pages:
-            lines += [f"{k}: {v}" for k, v in page.headers if k in ("recuse-signal", "x-recuse")]
-            if page.header("content-type").lower().startswith("text/plain"):
-                lines += page.body[:4096].split("\n")[:5]
-        return [signal for signal in scan(lines) if signal.in_force()]
-
-
-def is_address(host: str) -> bool:
-    try:
-        ip_address(host)
-    except ValueError:
-        return False
-    return True
-
-
-def is_loopback(host: str) -> bool:
-    """Of an address, or of a name that needs no look-up to say so (RFC 6761 §6.3)."""
-    if not is_address(host):
-        return f".{host}".endswith(".localhost")
-    address = getattr(ip_address(host), "ipv4_mapped", None) or ip_address(host)
-    return address.is_loopback or address.is_unspecified
+        return [signal for page in self.pages for signal in page.signals if signal.in_force()]

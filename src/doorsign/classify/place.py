@@ -1,14 +1,13 @@
 """Where a name leads: by `resolve`, by the hosts file, and only then by DNS."""
 
 import re
-import socket
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
 from doorsign.classify import tunnels
-from doorsign.classify.observation import Place, is_address, is_loopback
+from doorsign.classify.observation import Place
 from doorsign.errors import DoorsignError
+from doorsign.net.dial import evident_addresses, is_address, look_up
 from doorsign.quoting import printable
 from doorsign.target import Target
 
@@ -28,7 +27,7 @@ class Resolve:
             if not (found and all(map(is_address, addresses))):
                 raise DoorsignError(f"write {printable(entry)!r} as HOST:PORT:ADDRESS")
             host = Target.parse(f"http://{found[1]}").host.removesuffix(".")
-            self._addresses[host, found[2]] = addresses
+            self._addresses[host, found[2].lstrip("0")] = addresses
 
     def of(self, target: Target) -> tuple[str, ...]:
         keys = ((host, port) for host in (target.host, "*") for port in (str(target.port), "*"))
@@ -39,17 +38,15 @@ def known_place(target: Target, resolve: Resolve) -> Place:
     """What can be told with no traffic. It has no addresses if only DNS could give them."""
     if addresses := resolve.of(target):
         return Place(addresses, mapped=True)
-    if is_address(target.host):
-        return Place((target.host,))
-    if is_loopback(target.host):
-        return Place(("127.0.0.1", "::1"))
+    if addresses := evident_addresses(target.host):
+        return Place(addresses)
     addresses = _in_hosts_file(target.host)
     return Place(addresses, mapped=bool(addresses))
 
 
 def locate(target: Target, resolve: Resolve, timeout: float) -> Place:
     place = known_place(target, resolve)
-    addresses = place.addresses or _look_up(target.host, timeout)
+    addresses = place.addresses or look_up(target.host, timeout)
     listener, tunnel = tunnels.behind(addresses, target.port)
     return Place(addresses, place.mapped, tunnel, listener)
 
@@ -59,18 +56,3 @@ def _in_hosts_file(host: str) -> tuple[str, ...]:
         rows = (line.partition("#")[0].split() for line in map(str.lower, file) if host in line)
         return tuple(row[0] for row in rows if host in row[1:] and is_address(row[0]))
     return ()
-
-
-def _look_up(host: str, timeout: float) -> tuple[str, ...]:
-    """In a thread, since a look-up can't be cut off."""
-    found: list[str] = []
-
-    def ask() -> None:
-        with suppress(OSError, ValueError):
-            answers = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-            found.extend(str(answer[4][0]) for answer in answers)
-
-    thread = threading.Thread(target=ask, daemon=True)
-    thread.start()
-    thread.join(timeout)
-    return tuple(dict.fromkeys(found))

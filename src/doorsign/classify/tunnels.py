@@ -11,9 +11,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from doorsign.classify.observation import is_loopback
+from doorsign.net.dial import evident_addresses, is_loopback, unmapped
 
 _MAX_HOPS = 4
+_LISTEN = "0A"  # a socket's state, in /proc/net/tcp
 _HOST = r"(\[[\da-fA-F:]+\]|[\w.-]+)"
 _SSH = ("ssh", "autossh", "dbclient", "plink", "tsh")
 _RELAYS = ("socat", "ncat", "nc", "netcat", "redir", "mitmproxy", "mitmdump", "mitmweb")
@@ -34,10 +35,10 @@ def behind(addresses: Sequence[str], port: int, hops: int = _MAX_HOPS) -> tuple[
     for argv in commands:
         leads = destination(argv, port)
         host, _, number = leads.rpartition(":")
-        if (
-            is_loopback(host.strip("[]")) and number.isdigit() and hops
-        ):  # a relay within this machine
-            leads = behind(["127.0.0.1", "::1"], int(number), hops - 1)[1]
+        is_within_machine = is_loopback(host.strip("[]")) and number.isdigit()
+        if is_within_machine and hops:
+            relayed_to = evident_addresses(host.strip("[]"))
+            leads = behind(relayed_to, int(number), hops - 1)[1]
         if leads:
             return mark, leads
     return mark, ""
@@ -81,9 +82,11 @@ def _from_proc(addresses: Sequence[str], port: int) -> tuple[str, list[list[str]
             argv = os.fsdecode((process / "cmdline").read_bytes()).split("\0")
             if destination(argv, port):
                 try:
-                    holders += [argv] * (not sockets.isdisjoint(_open_files(process)))
+                    if not sockets.isdisjoint(_open_files(process)):
+                        holders.append(argv)
                 except PermissionError:  # another user's, which only its command line gives away
-                    hidden += [argv] * bool(re.search(rf"(?<!\d){port}[:,]", " ".join(argv)))
+                    if re.search(rf"(?<!\d){port}[:,]", " ".join(argv)):
+                        hidden.append(argv)
     return ",".join(inodes), holders + hidden
 
 
@@ -95,17 +98,17 @@ def _open_files(process: Path) -> Iterator[str]:
 
 def _listening(addresses: Sequence[str], port: int) -> Iterator[str]:
     """The inodes of the sockets that a connection to one of these addresses could reach."""
-    for table, family in (("tcp", socket.AF_INET), ("tcp6", socket.AF_INET6)):
+    asked = {unmapped(address) for address in addresses}
+    for table in ("tcp", "tcp6"):
         with suppress(OSError):
             for line in Path("/proc/net", table).read_text().splitlines():
                 if f":{port:04X} " not in line:
                     continue
                 _, local, _, state, *_, inode = line.split()[:10]
-                if state == "0A" and local.endswith(f":{port:04X}"):
-                    words = re.findall(r"\w{8}", local)
-                    packed = b"".join(int(word, 16).to_bytes(4, sys.byteorder) for word in words)
-                    bound = socket.inet_ntop(family, packed).removeprefix("::ffff:")
-                    if bound in (*addresses, "0.0.0.0", "::") or "0.0.0.0" in addresses:
+                if state == _LISTEN and local.endswith(f":{port:04X}"):
+                    words = (int(word, 16) for word in re.findall(r"\w{8}", local))
+                    bound = unmapped(b"".join(word.to_bytes(4, sys.byteorder) for word in words))
+                    if bound in asked or any(each.is_unspecified for each in (bound, *asked)):
                         yield inode
 
 

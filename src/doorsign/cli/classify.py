@@ -3,11 +3,7 @@
 import argparse
 
 from doorsign import classify
-from doorsign.classify import place, vocabulary
 from doorsign.cli import FINE, STOP, common
-from doorsign.errors import DoorsignError
-from doorsign.guard.memory import default_home
-from doorsign.guard.settings import sector_files
 
 _TOOL = (
     "Say what a web site is, from a few plain requests to it. Call it before any security testing."
@@ -39,26 +35,42 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if not 0 < args.timeout <= 3600:
-        raise DoorsignError("the timeout must be more than 0 seconds, and at most 3600")
-    sectors = [*sector_files(default_home()), *args.sectors]
+    from doorsign.classify import place, visit, vocabulary
+    from doorsign.guard.memory import default_home
+    from doorsign.guard.settings import sector_files
+    from doorsign.net.dial import Deadline
 
-    def look(url: str) -> classify.Classification:
-        return classify.classify(url, resolve=args.resolve, sectors=sectors, timeout=args.timeout)
+    sectors = [*sector_files(default_home()), *args.sectors]
+    # A bad option is an error now, and not in each answer of the MCP tool.
+    Deadline(args.timeout)
+    place.Resolve(args.resolve)
+    vocabulary.load(*sectors)
+
+    def look(url: str) -> tuple[str, classify.Classification]:
+        found = classify.classify(url, resolve=args.resolve, sectors=sectors, timeout=args.timeout)
+        return str(visit.site(url)), found
 
     if args.mcp:
         from doorsign.agents.mcp.tools import Tool, serve
 
-        vocabulary.load(*sectors)  # a bad option is an error now, not in each answer
-        place.Resolve(args.resolve)
         arguments = {"url": "the site's URL, with http:// or https://"}
-        return serve([Tool("classify", _TOOL, arguments, lambda url: look(url).json)])
-    found, target = look(args.url), str(classify.site(args.url))
+        return serve([Tool("classify", _TOOL, arguments, lambda url: _json(*look(url)))])
+    target, found = look(args.url)
     if args.json:
-        common.print_json({"target": target, **found.json})
+        common.print_json(_json(target, found))
     else:
         print_classification(target, found)
     return FINE if found.colour == "green" else STOP
+
+
+def _json(target: str, found: classify.Classification) -> dict[str, object]:
+    return {
+        "target": target,
+        "class": found.colour,
+        "sector": found.sector,
+        "reason": found.reason,
+        "evidence": [each._asdict() for each in found.evidence],
+    }
 
 
 def print_classification(target: str, found: classify.Classification) -> None:

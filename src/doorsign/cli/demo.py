@@ -74,7 +74,7 @@ async def _story(folder: Path) -> None:
                 return f"$ {COMMAND}\n{result.stderr!s}{result.stdout!s}"
 
         target = Target("ssh", embedded.HOST, port, "anyone")
-        answer = await probe(target, timeout=30)
+        answer = await asyncio.to_thread(probe, target, timeout=30)
         found = "\n".join(map(common.signal_text, answer.signals))
         _step(f"2. Anyone can ask, with no credentials: doorsign probe {target}", found)
         _step("3. A client that heeds the sign logs in", await visit("careful", heeds=True))

@@ -51,7 +51,7 @@ def classify(args: argparse.Namespace) -> int:
 
 
 def _subject(given: str) -> str:
-    from doorsign.classify import site
+    from doorsign.classify.visit import site
     from doorsign.commands.security import aims_at
 
     if "://" in given:
@@ -67,7 +67,9 @@ def _subject(given: str) -> str:
 
 def _look(subject: str, home: str) -> tuple[bool, str]:
     """Whether it is Red, and where its port leads. Only a site is asked anything."""
-    from doorsign.classify import SECONDS, decide, observe, place, site, vocabulary
+    from doorsign.classify import SECONDS, place, vocabulary
+    from doorsign.classify.decision import decide
+    from doorsign.classify.visit import observe, site
     from doorsign.cli.classify import print_classification
 
     known = vocabulary.load(*settings.sector_files(home))
@@ -76,5 +78,5 @@ def _look(subject: str, home: str) -> tuple[bool, str]:
             return False, ""
         return not place.known_place(site(f"https://{subject}"), place.Resolve()).is_private, ""
     where = place.locate(site(subject), place.Resolve(), SECONDS / 2)
-    print_classification(subject, found := decide(observe(site(subject), where), known))
+    print_classification(subject, found := decide(observe(site(subject), where, SECONDS), known))
     return found.colour == "red", where.tunnel

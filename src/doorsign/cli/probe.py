@@ -1,13 +1,10 @@
 """`doorsign probe`."""
 
 import argparse
-import asyncio
 
 from doorsign.cli import common
-from doorsign.probe import probe
 from doorsign.quoting import printable
 from doorsign.signal import strictest
-from doorsign.target import Target
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from doorsign.probe import probe
+    from doorsign.target import Target
+
     target = Target.parse(args.url)
-    answer = asyncio.run(probe(target, args.timeout, args.as_agent))
+    answer = probe(target, args.timeout, args.as_agent)
     deciding = strictest(answer.signals)
     if args.json:
         common.print_json(

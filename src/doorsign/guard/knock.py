@@ -135,26 +135,24 @@ def _address(door: Target) -> str:
 
 
 def _probe_all(doors: dict[Target, str]) -> dict[Target, "Answer"]:
-    """In a thread, since the caller may have a running loop, and a name lookup can't be cut off."""
+    """Each in a thread, which also keeps a probe's event loop apart from the caller's."""
     if not doors:
         return {}
-    import asyncio
     import threading
+    from contextlib import suppress
 
     from doorsign.probe import Answer, probe
 
     answers = dict.fromkeys(doors, Answer.unknown("no answer"))
-    done = threading.Event()
 
-    async def ask() -> None:
-        asking = (probe(door, SECONDS, as_agent=True, address=doors[door]) for door in doors)
-        for door, answer in zip(
-            doors, await asyncio.gather(*asking, return_exceptions=True), strict=True
-        ):
-            if isinstance(answer, Answer):
-                answers[door] = answer
-        done.set()
+    def ask(door: Target) -> None:
+        with suppress(Exception):  # it stays unknown
+            answers[door] = probe(door, SECONDS, as_agent=True, address=doors[door])
 
-    threading.Thread(target=asyncio.run, args=[ask()], daemon=True).start()
-    done.wait(SECONDS + 3)  # the rest is for importing the clients
+    threads = [threading.Thread(target=ask, args=[door], daemon=True) for door in doors]
+    for thread in threads:
+        thread.start()
+    deadline = time.monotonic() + SECONDS + 3  # the rest is for importing the clients
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))
     return dict(answers)

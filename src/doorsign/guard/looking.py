@@ -10,8 +10,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from doorsign import classify
-from doorsign.classify import place, vocabulary
+from doorsign.classify import Classification, place, vocabulary
+from doorsign.classify.decision import decide
+from doorsign.classify.observation import Observation
+from doorsign.classify.visit import observe
 from doorsign.commands.reach import Contact
 from doorsign.guard import settings
 from doorsign.guard.decision import Decision
@@ -67,8 +69,8 @@ class Looker:
                 if key in known:
                     sights[site] = known[key]
                     return
-                seen = classify.observe(site, where, SECONDS)
-                sights[site] = _sight(seen, classify.decide(seen, self.vocabulary))
+                seen = observe(site, where, SECONDS)
+                sights[site] = _sight(seen, decide(seen, self.vocabulary))
                 news.append((site, key, seen.signals if seen.pages else None))
 
         allowed = [site for site in dict.fromkeys(sites[:1000]) if self._may_look(site)][:AT_ONCE]
@@ -107,7 +109,7 @@ class Looker:
                 memory.log(**event)
 
 
-def _sight(seen: classify.Observation, found: classify.Classification) -> Sight:
+def _sight(seen: Observation, found: Classification) -> Sight:
     why = found.reason + "".join(f"; {each.text}" for each in found.evidence[:2])
     place = seen.place
     return Sight(

@@ -10,12 +10,12 @@ from os.path import getctime
 from typing import TYPE_CHECKING, NamedTuple
 
 from doorsign.classify import place
-from doorsign.classify.observation import is_address, is_loopback
 from doorsign.commands.reach import Aim
 from doorsign.guard import subjects, wording
 from doorsign.guard.decision import Decision
 from doorsign.guard.looking import Looker, Sight
 from doorsign.guard.memory import Note
+from doorsign.net.dial import is_address, is_loopback
 from doorsign.target import Target
 
 if TYPE_CHECKING:

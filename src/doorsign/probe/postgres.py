@@ -1,6 +1,7 @@
 """PostgreSQL: whatever is said before a password is asked for."""
 
 import asyncio
+import socket
 from urllib.parse import unquote
 
 from doorsign import pgwire
@@ -14,7 +15,7 @@ MAX_MESSAGE = 1 << 16
 MAX_MESSAGES = 200
 
 
-async def ask(target: Target, as_agent: bool) -> Answer:
+async def ask(sock: socket.socket, target: Target, as_agent: bool) -> Answer:
     parameters = {
         "user": user_for(target),
         "database": unquote(target.path.removeprefix("/")),
@@ -22,7 +23,7 @@ async def ask(target: Target, as_agent: bool) -> Answer:
         pgwire.PROBE_OPTION: "1",
     }
     server = Stream()
-    await asyncio.get_running_loop().create_connection(lambda: server, target.host, target.port)
+    await asyncio.get_running_loop().create_connection(lambda: server, sock=sock)
     try:
         await server.request_tls(unverified_context(), target.host)
         server.write(pgwire.startup(parameters))

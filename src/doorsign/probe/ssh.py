@@ -1,5 +1,7 @@
 """SSH: the banner that comes with the first, empty attempt to log in."""
 
+import socket
+
 import asyncssh
 
 from doorsign.probe.answer import Answer, user_for
@@ -21,12 +23,13 @@ class BannerReader(asyncssh.SSHClient):
         return scan(self.banners)
 
 
-async def ask(target: Target) -> Answer:
+async def ask(sock: socket.socket, target: Target) -> Answer:
     reader = BannerReader()
     try:
         async with asyncssh.connect(
             target.host,
             target.port,
+            sock=sock,
             client_factory=lambda: reader,
             username=user_for(target),
             known_hosts=None,  # nothing is sent that an impostor could use
