@@ -51,6 +51,14 @@ def test_scan_a_file_whose_values_are_meant_for_the_terminal(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_scan_never_takes_utf_16_for_silence(tmp_path, encoding):
+    (tmp_path / "out").write_text("\ufeffRECUSE/0.3 deny\r\n", encoding)
+    done = doorsign("scan", tmp_path / "out", "--json")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "save it as UTF-8" in done.stderr
+
+
 def test_init_then_check_and_never_overwrite(tmp_path):
     assert doorsign("policy", "init", cwd=tmp_path).returncode == 0
     assert doorsign("policy", "check", "policy.toml", cwd=tmp_path).stdout.endswith("ok, 1 rule\n")

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from doorsign.guard import Guard, Verdict
     from doorsign.signal import Directive, Scanner, Signal, parse, render, scan, strictest
 
+__version__ = "0.1.0"
 __all__ = [
     "ASGIMiddleware",
     "Directive",

@@ -15,6 +15,12 @@ def main() -> int:
 
         if words[1] in hook.DIALECTS:
             hook.answer(words[1])
+    import atexit
+    import gc
+
+    # Searching the modules for garbage, as they load and again at exit, is a fifth of a short run.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     from doorsign.cli.dispatch import dispatch
 
     return dispatch(words)

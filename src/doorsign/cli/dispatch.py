@@ -5,9 +5,15 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 
-from doorsign.cli import FINE, MISUSE
+from doorsign import __version__
+from doorsign.cli import MISUSE
 from doorsign.errors import DoorsignError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 COMMANDS = {
     "demo": "see the whole story on loopback, with nothing to set up",
@@ -35,25 +41,30 @@ COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    """Subcommands inherit the class. To ask the terminal its width would slow each start."""
+
+    def __init__(self, **options: "Any") -> None:
+        super().__init__(formatter_class=partial(argparse.HelpFormatter, width=80), **options)
+
+
 def dispatch(words: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="doorsign",
         description="The Recuse Signal, a robots.txt for live access. A sign, not a lock.",
         epilog="Exit status: 0 for fine, 1 for stop or refused, 2 for misuse or bad input.",
     )
-    parser.add_argument("--version", action="store_true", help="print the version")
+    parser.add_argument("--version", action="version", version=f"doorsign {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
-        if words and words[0] == name:
+    chosen = [name for name in words[:1] if name in COMMANDS]
+    for name in chosen or COMMANDS:
+        command = commands.add_parser(name, help=COMMANDS[name], description=COMMANDS[name])
+        if chosen:
             importlib.import_module(f"{__package__}.{name}").configure(command)
     args, surplus = parser.parse_known_args(words)
     if surplus:  # argparse would repeat them, and a URL may hold a password
         shown = (word.rpartition("@")[2] for word in surplus)
         parser.error(f"unrecognized arguments: {' '.join(shown)}")
-    if args.version:
-        print("doorsign", importlib.import_module("importlib.metadata").version("doorsign"))
-        return FINE
     if "run" not in args:
         parser.print_help(sys.stderr)
         return MISUSE

@@ -2,7 +2,7 @@
 
 import argparse
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -67,7 +67,7 @@ def check(args: argparse.Namespace) -> int:
         stale = "sshd's banner still follows the policy as it was at install"
         problems.append(policy.Problem(None, "", stale, "run doorsign ssh install", "warning"))
     if args.json:
-        common.print_json({"ok": bool(found), "problems": [asdict(p) for p in problems]})
+        common.print_json({"ok": bool(found), "problems": [p._asdict() for p in problems]})
     else:
         for problem in problems:
             print(problem.describe(args.file))

@@ -1,11 +1,13 @@
 """`doorsign scan`. Signals are printed as they are found, so a stream of any length fits."""
 
 import argparse
+import codecs
 import json
 import sys
 from collections.abc import Iterator
 
 from doorsign.cli import common
+from doorsign.errors import DoorsignError
 from doorsign.signal import Scanner, Signal, strictest
 from doorsign.signal.scanner import BLOCK
 
@@ -38,6 +40,8 @@ def run(args: argparse.Namespace) -> int:
 def _signals(file: str) -> Iterator[Signal]:
     scanner = Scanner()
     with open(0 if file == "-" else file, "rb") as stream:
+        if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # from PowerShell's >
+            raise DoorsignError("this is UTF-16, which would hide any signal: save it as UTF-8")
         while chunk := stream.read1(BLOCK):
             yield from scanner.feed(chunk)
             sys.stdout.flush()

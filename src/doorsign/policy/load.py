@@ -2,16 +2,15 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from doorsign.errors import DoorsignError
-from doorsign.policy import places, values
+from doorsign.policy import schema, values
 from doorsign.policy.conditions import (
     MINUTES_A_DAY,
     ONLY_IN,
@@ -29,60 +28,8 @@ from doorsign.signal import DIRECTIVES, Signal, grammar
 
 MAX_BYTES = 1 << 20
 
-Readers = Mapping[str, Callable[[object], object]]
 
-# These may stand at the top, as defaults, and in a rule.
-_SHARED: Readers = {
-    "reason": lambda value: values.parameter(value).lower(),
-    "scope": values.one_of(*grammar.SCOPES),
-    "ref": values.url,
-    "policy": values.parameter,
-    "contact": values.parameter,
-    "version": values.one_of(*grammar.VERSIONS),
-    "timezone": values.zone,
-    "owners": values.several(values.owner, commas=True),
-}
-_TOP: Readers = {
-    **_SHARED,
-    "format": values.one_of("1"),
-    "hosts": values.several(values.host),
-    "user_agents": values.several(values.user_agent),
-    "rule": lambda tables: tables,
-}
-_RULE: Readers = {
-    "directive": values.one_of(*DIRECTIVES, "none"),
-    "refuse_agents": values.flag,
-    "notice": values.notice,
-    "expires": values.moment,
-    "protocols": values.several(values.one_of(*PROTOCOLS)),
-    "users": values.several(values.pattern),
-    "networks": values.several(values.network),
-    "databases": values.several(values.pattern),
-    "applications": values.several(values.pattern),
-    "paths": values.several(values.path),
-    "namespaces": values.several(values.pattern),
-    "groups": values.several(values.pattern),
-    "agent": values.flag,
-    "from": values.moment,
-    "until": values.moment,
-    "days": values.several(values.days),
-    "hours": values.several(values.hours),
-    **_SHARED,
-}
-_NAMES = {  # each key that matches names, and the visit's attribute
-    "protocols": "protocol",
-    "users": "user",
-    "databases": "database",
-    "applications": "application",
-    "paths": "path",
-    "namespaces": "namespace",
-    "groups": "groups",
-}
-_PARAMETERS = ("reason", "scope", "ref", "policy", "contact")
-
-
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     line: int | None
     place: str
     message: str
@@ -143,6 +90,8 @@ class _Loader:
 
     @cached_property
     def _lines(self) -> dict[tuple[int, str], int]:
+        from doorsign.policy import places
+
         return places.lines(self._source)
 
     def _report(self, key: str, message: str, fix: str, severity: str = "error") -> None:
@@ -153,7 +102,7 @@ class _Loader:
         self.problems.append(Problem(line, place, message, fix, severity))
 
     def policy(self, document: dict[str, Any]) -> Policy:
-        defaults = self._read(document, _TOP)
+        defaults = self._read(document, schema.TOP)
         tables = defaults.pop("rule", [])
         if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
             self._report("rule", "rules are a list of tables", "start each one with [[rule]]")
@@ -180,13 +129,14 @@ class _Loader:
             self._report("", message, f"move it above rule {earlier}", "warning")
         self._first_with.setdefault(frozenset(tests), rule.number)
 
-    def _read(self, table: Mapping[str, object], readers: Readers) -> dict[str, Any]:
+    def _read(self, table: Mapping[str, object], readers: schema.Readers) -> dict[str, Any]:
         """The table's good values. A key whose value is bad maps to None."""
         good: dict[str, Any] = {}
         for key, value in table.items():
             if key not in readers:
-                if key in _RULE or key in _TOP:
-                    fix = f"move it {'below a' if key in _RULE else 'above the first'} [[rule]]"
+                if key in schema.RULE or key in schema.TOP:
+                    where = "below a" if key in schema.RULE else "above the first"
+                    fix = f"move it {where} [[rule]]"
                 else:
                     fix = values.suggest(key, readers)
                 self._report(key, "unknown key", fix)
@@ -204,7 +154,7 @@ class _Loader:
         return good
 
     def _rule(self, defaults: dict[str, Any], table: dict[str, Any]) -> Rule:
-        keys = defaults | self._read(table, _RULE)
+        keys = defaults | self._read(table, schema.RULE)
         conditions = self._client_conditions(keys) | self._time_conditions(keys)
         directive, refuse = keys.get("directive"), bool(keys.get("refuse_agents"))
         if "directive" not in keys:
@@ -218,7 +168,7 @@ class _Loader:
             return Rule(self._number, conditions, None)
 
         keys.setdefault("scope", grammar.SCOPES[0])
-        params = {key: keys[key] for key in _PARAMETERS if keys.get(key)}
+        params = {key: keys[key] for key in schema.PARAMETERS if keys.get(key)}
         if expires := self._instant(keys, "expires"):
             params["expires"] = expires.astimezone(UTC).isoformat().replace("+00:00", "Z")
         if directive == "deny" and keys.get("owners"):  # a grant lifts nothing else
@@ -239,7 +189,7 @@ class _Loader:
     def _client_conditions(self, keys: dict[str, Any]) -> dict[str, Condition]:
         conditions: dict[str, Condition] = {}
         possible = set(keys.get("protocols") or PROTOCOLS)
-        for key, attribute in _NAMES.items():
+        for key, attribute in schema.NAMES.items():
             if not keys.get(key):
                 continue
             conditions[key] = Names(attribute, keys[key])

@@ -1,7 +1,8 @@
-"""Read one value of the policy file, or say what is wrong with it and how to fix it."""
+"""Read one value of the policy file, or say what is wrong with it and how to fix it.
 
-import base64
-import difflib
+What few policies need is imported where it is used, as `policy check` is a light command.
+"""
+
 import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -10,7 +11,6 @@ from ipaddress import ip_interface
 from typing import TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
-from doorsign import grants
 from doorsign.policy.conditions import DAYS, MINUTES_A_DAY, Network
 from doorsign.signal import scan
 
@@ -29,6 +29,8 @@ class BadValueError(ValueError):
 
 
 def suggest(word: str, known: Collection[str], otherwise: str = "") -> str:
+    import difflib
+
     close = difflib.get_close_matches(word.lower(), known, n=1)
     close += [each for each in known if len(word) > 2 and each.startswith(word.lower())]
     return f'did you mean "{close[0]}"?' if close else otherwise or f"use {', '.join(known)}"
@@ -133,6 +135,10 @@ def owner(value: object) -> str:
         raise BadValueError("it holds several keys", 'write ["ssh-ed25519 …", "ssh-ed25519 …"]')
     if words and re.fullmatch(r"SHA256:[A-Za-z0-9+/]{43}", words[0]):
         return words[0]
+    import base64
+
+    from doorsign import grants
+
     with suppress(ValueError):
         kind, encoded, *_ = words
         blob = base64.b64decode(encoded, validate=True)
