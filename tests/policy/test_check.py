@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from doorsign import DoorsignError
 from doorsign.cli.policy import TEMPLATE
-from doorsign.policy import check, load
-from doorsign.policy.load import _RULE
+from doorsign.policy import check, load, schema
 from tests.support import POLICY
 
 
@@ -139,7 +138,7 @@ scalars = st.one_of(
 lists = st.lists(scalars, max_size=3).map(lambda items: f"[{', '.join(items)}]")
 
 
-@given(st.dictionaries(st.sampled_from(sorted(_RULE)), scalars | lists))
+@given(st.dictionaries(st.sampled_from(sorted(schema.RULE)), scalars | lists))
 def test_any_values_give_a_policy_or_errors(keys):
     policy, problems = check("[[rule]]\n" + "".join(f"{k} = {v}\n" for k, v in keys.items()))
     assert (policy is None) == any(problem.severity == "error" for problem in problems)
