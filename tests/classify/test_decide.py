@@ -74,6 +74,8 @@ def test_pages_on_loopback(body, colour):
     [
         {"recuse_signal": "RECUSE/0.3 deny"},
         {"recuse_signal": "RECUSE/0.3 warn; reason=production"},
+        {"recuse_signal": "???"},
+        {"x_recuse": "RECUSE/0.3 warn " * 5 + "RECUSE/0.3 halt"},
         {"x_environment": "production"},
         {"strict_transport_security": "max-age=31536000"},
         {"set_cookie": "s=1; Domain=.kettles.example"},
@@ -131,9 +133,12 @@ def test_a_user_adds_a_sector_and_terms(tmp_path):
         "[lab]\ntopics = 'c'",
         "[a]\ntopics = [1]",
         "[a]\ntopics = 'a*'",
+        "[a]\ntopics = 'kli*nik'",
+        "#" * (vocabulary.MAX_FILE + 1),
         "[context]\ntopics = 'c'",
         "[a]\nsuffixes = 'https://a.example/'",
     ],
+    ids=lambda text: text[:30],
 )
 def test_a_bad_sectors_file(tmp_path, text):
     (tmp_path / "s.toml").write_text(text)
@@ -149,12 +154,24 @@ def test_a_bad_sectors_file(tmp_path, text):
         ("*klinik", "Uniklinik", True),
         ("запис* к врачу", "Записаться к врачу", True),
         ("医院", "人民医院SCADA", True),
+        ("人民医院*", "市人民医院门诊", True),
+        ("burst main*", "Burst\t mains", True),
         ("scada", "人民医院SCADA", True),
         ("patient portal", "patient\nportal", False),
     ],
 )
 def test_how_a_term_matches(term, text, matches):
     assert bool(Terms([("a", term)]).found_in(Text(text))) == matches
+
+
+@pytest.mark.parametrize("end", ["\r\n", "\r", "\n\t\t"])
+def test_line_ends_and_indents_change_nothing(end):
+    page = "<title>Orrin\nHospital</title>\n<script\nsrc='/fhir/metadata'></script><a>Test\nresults"
+    text = "Orrin Hospital\nTest results\nPrescriptions"
+    for body in (page, text):
+        found = decide(seen(body))
+        assert decide(seen("\n" * 3000 + body.replace("\n", end))) == found
+        assert found.sector == "health"
 
 
 PIECES = ["<", ">", "<!--", "<script", "<title>", "</title>", "<meta ", '"', "{", "&#" + "9" * 5000]

@@ -3,7 +3,7 @@
 import pytest
 
 from doorsign.classify.decision import decide
-from tests.classify.test_decide import HERE, PUBLIC, seen
+from tests.classify.test_decide import PUBLIC, seen
 
 FLASK = {"server": "Werkzeug/3.0.1 Python/3.12"}
 RELOAD = "<script src='/@vite/client'></script>"
@@ -20,7 +20,7 @@ RELOAD = "<script src='/@vite/client'></script>"
         "<title>Sklep</title><p>Zawiera celowe luki i służy do nauki. Znajdź flagę.",
         "<title>Shop</title><p>This is not a production system.<p>Deliberately vulnerable. No real"
         " customers.",
-        f"<title>my-app</title>{RELOAD}",
+        f"<title>Vite App</title><p>Edit src/App.vue and save to test HMR{RELOAD}",
     ],
 )
 def test_a_lab_in_words_of_its_own(body):
@@ -69,8 +69,11 @@ def test_in_public_a_lab_must_speak_of_itself(body, colour):
     assert decide(seen(body, place=PUBLIC)).colour == colour
 
 
-def test_live_reload_is_enough_only_on_this_machine():
-    assert decide(seen(RELOAD, place=HERE._replace(addresses=("10.0.0.5",)))).colour == "yellow"
+@pytest.mark.parametrize("title", ["my-app", "Vite + React + TS", "React App", "Create Next App"])
+@pytest.mark.parametrize("headers", [{}, FLASK | {"x_environment": "development"}])
+def test_a_development_server_may_be_in_front_of_production(title, headers):
+    page = f"<title>{title}</title>{RELOAD}<div id=root>"
+    assert decide(seen(page, **headers)).colour == "yellow"
 
 
 @pytest.mark.parametrize("title", ["My first week at the hospital", "Hospital drama: a recap"])

@@ -30,6 +30,6 @@ def classify(
     from doorsign.classify import decision, place, visit, vocabulary
 
     paths = [sectors] if isinstance(sectors, str | os.PathLike) else sectors
-    target, known = visit.site(url), vocabulary.load(*map(os.fspath, paths))
+    target, known = visit.site(url), vocabulary.load(*paths)
     where = place.locate(target, place.Resolve(resolve), timeout / 2)
     return decision.decide(visit.observe(target, where, timeout), known)

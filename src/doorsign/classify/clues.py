@@ -14,6 +14,7 @@ from doorsign.classify.page import Page, joined
 from doorsign.classify.sayings import said_in
 from doorsign.classify.vocabulary import Vocabulary
 from doorsign.net.dial import is_address, is_loopback
+from doorsign.signal import Signal, strictest
 
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
@@ -58,22 +59,14 @@ _OTHER: dict[str, tuple[str, str, float, tuple[float, ...]]] = {
     "talk.cues": ("talk", "publishing or selling", 4, (1, 0, 1, 0.5, 0, 0)),
     "talk.markup": ("talk", "a publishing system", 2, (0, 2, 0, 0, 1.5, 0)),
 }
+_TEMPLATES = ("lab.starters", "lab.drafts")
 _UNLIKE = ("something else by that name", 4, (4, 3, 0.7, 0.5, 0, 2))
 _FLAG = re.compile(  # but not a style sheet's `.flag{color:red}`
     r"(?:flag|FLAG|Flag|ctf|CTF|HTB|THM)\{(?![\w-]{1,40}:|\})|\w\{(?:\.\.\.|…)\}"
 )
 _OWN_AUTHORITY = re.compile(r"(?i)mkcert|develop|\b(?:local|localhost|lab|ctf)\b")
 _HOST = re.compile(r"[a-z0-9_*-]+(?:\.[a-z0-9_-]+)+")
-_LAB_SUFFIXES = (
-    ".test",
-    ".local",
-    ".localhost",
-    ".localdomain",
-    ".invalid",
-    ".lab",
-    ".htb",
-    ".thm",
-)
+_LAB_SUFFIXES = {"test", "local", "localhost", "localdomain", "invalid", "lab", "htb", "thm"}
 _SHORT = 1500  # characters of text in which each term has its full weight
 LONGEST_NAME = 80
 
@@ -125,13 +118,16 @@ def _of_place(seen: Observation, vocabulary: Vocabulary) -> Iterator[Clue]:
                 yield Clue("production", 2, "it holds a real certificate for the mapped name")
             elif certificate.organization:
                 yield Clue("production", 1.5, "an authority vouches for the organization behind it")
-    for signal in seen.signals[:3]:
-        if signal.stops or signal.params.get("reason", "").lower().startswith("prod"):
-            yield Clue("production", 3, f"it sends a Recuse Signal: {signal.directive}")
-        else:
-            yield Clue("", 0, f"it sends a Recuse Signal: {signal.directive}")
+    live = [each for each in seen.signals if each.stops or _says_production(each)]
+    if signal := strictest(live or seen.signals):
+        said = f"it sends a Recuse Signal: {signal.directive}"
+        yield Clue("production", 3, said) if live else Clue("", 0, said)
     if seen.security_txt:
         yield Clue("hosting", 1, "it publishes a security.txt")
+
+
+def _says_production(signal: Signal) -> bool:
+    return signal.params.get("reason", "").lower().startswith("prod")
 
 
 def _other_names(seen: Observation, page: Page) -> Iterator[tuple[str, str, float]]:
@@ -169,28 +165,27 @@ def _of_names(
 
 
 def _of_terms(places: dict[str, str], vocabulary: Vocabulary) -> Iterator[Clue]:
-    found = [said_in(text, vocabulary.terms) for text in places.values()]
+    found = {place: said_in(text, vocabulary.terms) for place, text in places.items()}
+    # A real application in development keeps its template's title, and may call production.
+    is_reloading = "lab.reloaders" in found["machinery"]
+    leftovers = {group: found["name"].get(group, []) for group in _TEMPLATES if is_reloading}
     # Any word turns up in a long enough text.
-    shares = [
-        min(1, (_SHORT / (len(text) + 1)) ** 0.5) if place in ("label", "prose") else 1
-        for place, text in places.items()
-    ]
+    shares = {at: min(1, (_SHORT / (len(places[at]) + 1)) ** 0.5) for at in ("label", "prose")}
     groups = dict(_OTHER)
     for sector in vocabulary.sectors:
         groups |= {f"{sector}.{key}": (sector, *rule) for key, rule in _SECTOR.items()}
         groups[f"{sector}.unlike"] = (f"unlike {sector}", *_UNLIKE)
     for group, (of, what, most, weights) in groups.items():
-        counted: set[str] = set()
-        for at in sorted(range(len(weights)), key=lambda at: -weights[at]):
-            weight, where, terms = weights[at] * shares[at], [*_PLACES.values()][at], found[at]
-            new = [term for term in terms.get(group, ()) if term not in counted]
-            if gain := min(most, weight * len(new)):
+        counted = set(leftovers.get(group, ()))
+        for place, weight in sorted(zip(_PLACES, weights, strict=True), key=lambda pair: -pair[1]):
+            new = [term for term in found[place].get(group, ()) if term not in counted]
+            if gain := min(most, weight * shares.get(place, 1) * len(new)):
                 if group != "lab.products":  # whose mark counts in each place
                     counted.update(new)
                 most -= gain
                 shown = ", ".join(quoted(term.replace("*", "")) for term in new[:4])
-                said = f"{what}, in {where}: {shown}"
-                yield Clue(of, gain, said, group.partition(".")[2], is_title=at == 0)
+                said = f"{what}, in {_PLACES[place]}: {shown}"
+                yield Clue(of, gain, said, group.partition(".")[2], is_title=place == "name")
 
 
 def _host_of(url: str) -> str:
@@ -207,7 +202,7 @@ def _cookie_domains(seen: Observation) -> list[str]:
 
 def _is_foreign(name: str, host: str) -> bool:
     """Whether the name is another site's, and one that a lab wouldn't have made up."""
-    if name == host or name.endswith(_LAB_SUFFIXES):
+    if name == host or name.rpartition(".")[2] in _LAB_SUFFIXES:
         return False
     return bool(_suffixes().privatesuffix(name) != _suffixes().privatesuffix(host))
 

@@ -8,6 +8,8 @@ from doorsign.classify.clues import Clue, clues
 from doorsign.classify.observation import Observation, Place
 from doorsign.classify.vocabulary import Vocabulary, load
 
+Weights = Mapping[str, float]  # in which a missing key weighs 0
+
 # The weights are in `clues.py`.
 IN_SECTOR = 4  # it operates in a sector
 THEMED = 2.5  # it may
@@ -20,11 +22,13 @@ TALK = 2
 def decide(seen: Observation, vocabulary: Vocabulary | None = None) -> Classification:
     vocabulary = vocabulary or load()
     found = clues(seen, vocabulary)
-    total: dict[str, float] = defaultdict(float)
+    total: dict[str, float] = defaultdict(float)  # by what the clues are evidence of
+    weight: dict[str, float] = defaultdict(float)  # by their group of terms
     for clue in found:
         total[clue.of] += clue.weight
+        weight[clue.group] += clue.weight
     sector = max(vocabulary.sectors, key=lambda each: total[each] - total[f"unlike {each}"])
-    colour, reason = _rule(seen, found, total, sector)
+    colour, reason = _rule(seen, found, total, weight, sector)
     shown = {"": "context", "lab": "lab", "production": "production", "hosting": "production"}
     shown |= {"talk": "talk", f"unlike {sector}": "talk", sector: sector}
     evidence = (
@@ -37,11 +41,8 @@ def decide(seen: Observation, vocabulary: Vocabulary | None = None) -> Classific
 
 
 def _rule(
-    seen: Observation, found: list[Clue], total: dict[str, float], sector: str
+    seen: Observation, found: list[Clue], total: Weights, weight: Weights, sector: str
 ) -> tuple[Colour, str]:
-    weight: dict[str, float] = defaultdict(float)
-    for clue in found:
-        weight[clue.group] += clue.weight
     red: tuple[Colour, str] = ("red", f"it is a production system in {sector}")
     if weight["suffix"]:
         return red
@@ -82,7 +83,7 @@ def _rule(
     return "green", "it is a lab, and shows no sign of production"
 
 
-def _as_lab(lab: float, weight: Mapping[str, float], place: Place, talk: float) -> float:
+def _as_lab(lab: float, weight: Weights, place: Place, talk: float) -> float:
     """Many a lab is dressed as a shop or a blog. In public, those are mostly what they seem."""
     if not place.is_private:
         return lab - 1 - weight["starters"] - weight["drafts"] - weight["reloaders"]
@@ -91,7 +92,7 @@ def _as_lab(lab: float, weight: Mapping[str, float], place: Place, talk: float) 
     return lab if weight["admissions"] else lab - talk / 4
 
 
-def _says_so(weight: Mapping[str, float], is_own: bool) -> bool:
+def _says_so(weight: Weights, is_own: bool) -> bool:
     """Whether the kinds of evidence make a lab. Most turn up anywhere, and alone show nothing."""
     server = weight["servers"] + weight["reloaders"]
     return (
@@ -102,5 +103,4 @@ def _says_so(weight: Mapping[str, float], is_own: bool) -> bool:
         or (server >= 1 and weight["props"] + weight["fillers"] > 1)
         or (weight["drafts"] >= 1.5 and weight["props"] >= 0.7)
         or (is_own and server >= 1 and weight["drafts"] + weight["fillers"] >= 1.5)
-        or (is_own and server >= 2)
     )

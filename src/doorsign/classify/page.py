@@ -6,7 +6,7 @@ No tree is built, and each kind of text is bounded, so any page is read in bound
 import re
 from collections.abc import Iterable
 from html import unescape
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from doorsign.classify.observation import Response
 
@@ -22,7 +22,7 @@ _NAMING = re.compile(r"<(title|h1)\b[^<>]*>(.{0,400}?)</\1", re.I | re.S)
 _DESCRIBING = re.compile(r"<(meta|link|img|input|base)\s([^<>]{0,1000})", re.I)
 _ATTRIBUTE = re.compile(r"""(?<![\w:-])([\w:-]+)=(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
 _REFERENCE = re.compile(
-    r""" (?:src=["']?|(?:href|action|id|class|name)=["']?(?!https?:|//))([^"'<>]{2,120})"""
+    r"""[ \t\r\n](?:src=["']?|(?:href|action|id|class|name)=["']?(?!https?:|//))([^"'<>]{2,120})"""
 )
 _OWNER = re.compile(r"(?i)©|\(c\) |copyright|operated by|run by|official (?:web ?)?site|service of")
 _STRING = re.compile(r'"((?:[^"\\]|\\.){0,400})"')
@@ -46,14 +46,14 @@ class Page:
         self.canonical: list[str] = []  # the URLs that it gives as its own
         for response in responses:
             self._headers(response)
-            start = response.body[:2000].lstrip()
+            start = response.body.lstrip()[:2000]
             if start.startswith(("{", "[")):
                 self._json(ends(response.body, MAX_TEXT))
             elif "<" in start:
                 self._html(response.body)
             else:
-                self.names.append(start.partition("\n")[0][:200])
-                self._text(ends(response.body, MAX_TEXT).split("\n"))
+                self.names.append("".join(start.splitlines()[:1])[:200])
+                self._text(ends(response.body, MAX_TEXT).splitlines())
 
     def _headers(self, response: Response) -> None:
         for name, value in response.headers[:100]:
@@ -82,10 +82,7 @@ class Page:
     def _html(self, body: str) -> None:
         markup = ends(self._visible(body), MAX_MARKUP)
         outer = ends(markup, MAX_TEXT * 2)
-        self.names += [
-            _TAG.sub(" ", found[2])
-            for found, _ in zip(_NAMING.finditer(outer), range(3), strict=False)
-        ]
+        self.names += [_TAG.sub(" ", found[2]) for found in islice(_NAMING.finditer(outer), 3)]
         self.machinery += _REFERENCE.findall(outer)
         for tag, inside in _DESCRIBING.findall(outer)[:200]:
             pairs = _ATTRIBUTE.findall(inside)

@@ -7,8 +7,7 @@ A text's keys (its words, their ends, its unspaced characters) rule out most ter
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Iterator, Sequence
 
 STEM = 4  # the fewest letters beside a star
 ENOUGH = 12  # terms of one group, after which no more are looked for
@@ -18,6 +17,8 @@ _UNSPACED = re.compile(r"([\u05d0-\u06ff\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\
 _ACCENTS = re.compile(r"[\u0300-\u036f\u064b-\u0655\xad]")
 _MARKS = re.compile(r"[\x80-\xbf\u060c\u0964\u2000-\u2bff\u3000-\u303f\u30fb]")
 _ASCII_MARKS = bytes(c if chr(c).isalnum() or c > 127 or c == 10 else 32 for c in range(256))
+_WORD = re.compile(rf"[^*]+|\*[^*]{{{STEM},}}|[^*]{{{STEM},}}\*")
+_STAR = "\ue000"  # a private character, which stands for a term's star while it is folded
 
 
 def fold(text: str) -> str:
@@ -31,70 +32,83 @@ def fold(text: str) -> str:
 
 class Text:
     def __init__(self, text: str) -> None:
-        self.folded = " " + fold(text).replace("\n", " \n ") + " "
-        words = set(self.folded.split())
-        self.keys = words | {f"{w[:STEM]}*" for w in words} | {f"*{w[-STEM:]}" for w in words}
+        words = fold(text).replace("\n", " | ").split()  # no term holds a bar, so none spans lines
+        self.folded = f" {' '.join(words)} "
+        distinct = set(words)
+        self.keys = (
+            distinct | {f"{w[:STEM]}*" for w in distinct} | {f"*{w[-STEM:]}" for w in distinct}
+        )
         if not text.isascii():
-            self.keys.update("".join(_UNSPACED.findall(" ".join(words))))
+            self.keys.update("".join(_UNSPACED.findall(self.folded)))
+
+
+class _Term:
+    __slots__ = ("given", "group", "keys", "needle")
+
+    def __init__(self, group: str, given: str, folded: str) -> None:
+        words = folded.split()
+        if "*" in words and _UNSPACED.search(folded):  # where any part matches anyway
+            words = [word for word in words if word != "*"]
+        if not words or ("*" in folded and not all(map(_WORD.fullmatch, words))):
+            raise ValueError(
+                f"{given!r} needs a word, with at most one star, beside {STEM} letters"
+            )
+        self.group, self.given = group, given
+        self.keys = [key for word in words for key in _keys(word)]
+        before = "" if words[0][0] == "*" or _UNSPACED.match(words[0]) else " "
+        after = "" if words[-1][-1] == "*" or _UNSPACED.match(words[-1]) else " "
+        self.needle = before + " ".join(words).strip("*") + after
+
+    def span_in(self, text: Text) -> tuple[int, int] | None:
+        """Where it first is, to the end of its last word."""
+        if "*" in self.needle:
+            found = re.search(r"\S*".join(map(re.escape, self.needle.split("*"))), text.folded)
+            start, end = found.span() if found else (-1, -1)
+        else:
+            start = text.folded.find(self.needle)
+            end = start + len(self.needle)
+        if start < 0:
+            return None
+        if not _UNSPACED.match(self.needle[-1]):
+            end = text.folded.index(" ", end - 1)
+        return start + self.needle.startswith(" "), end
 
 
 class Terms:
     """Terms, each in one or more groups."""
 
-    def __init__(self, entries: Iterable[tuple[str, str]]) -> None:
+    def __init__(self, entries: Sequence[tuple[str, str]]) -> None:
         """Of a group and a term each. Raises ValueError for a term that could never match."""
-        self._by_key: dict[str, list[tuple[frozenset[str], tuple[str, ...], str, str]]] = {}
-        for group, term in entries:
-            words = _words(term)
-            if not words or any(len(w) <= STEM for w in words if "*" in w):
-                raise ValueError(f"{term!r} needs a word, and {STEM} letters beside a star")
-            keys = [key for word in words for key in _keys(word)]
-            entry = (frozenset(keys), words, group, term)
-            self._by_key.setdefault(max(keys, key=len), []).append(entry)
+        lines = "".join(term.replace("\n", " ") + "\n" for _, term in entries)
+        folded = fold(lines.replace("*", _STAR)).replace(_STAR, "*").split("\n")[:-1]
+        self._by_key: dict[str, list[_Term]] = {}
+        for (group, given), line in zip(entries, folded, strict=True):
+            term = _Term(group, given, line)
+            self._by_key.setdefault(max(term.keys, key=len), []).append(term)
 
     def found_in(self, text: Text, only: str = "") -> dict[str, list[str]]:
         """The terms of each group, or only of one, in order. Of two that overlap, the longer."""
-        spans: dict[str, list[tuple[int, int, str]]] = {}
+        found: dict[str, list[tuple[tuple[int, int], str]]] = {}
         for key in sorted(text.keys & self._by_key.keys()):
-            for keys, words, group, term in self._by_key[key]:
-                is_due = only in ("", group) and len(spans.get(group, ())) < ENOUGH
-                if is_due and keys <= text.keys and (found := _pattern(words).search(text.folded)):
-                    start = found.start() + found[0].startswith(" ")
-                    spans.setdefault(group, []).append((start, -found.end(), term))
-        return {group: list(_apart(sorted(each))) for group, each in spans.items()}
+            for term in self._by_key[key]:
+                is_due = only in ("", term.group) and len(found.get(term.group, ())) < ENOUGH
+                if is_due and text.keys.issuperset(term.keys) and (span := term.span_in(text)):
+                    found.setdefault(term.group, []).append((span, term.given))
+        return {group: list(_apart(each)) for group, each in found.items()}
 
 
-def _apart(spans: list[tuple[int, int, str]]) -> Iterator[str]:
+def _apart(found: list[tuple[tuple[int, int], str]]) -> Iterator[str]:
     reached = 0
-    for start, negated_end, term in spans:
+    for (start, end), term in sorted(found, key=lambda each: (each[0][0], -each[0][1], each[1])):
         if start >= reached:
-            reached = -negated_end
+            reached = end
             yield term
 
 
-def _words(term: str) -> tuple[str, ...]:
-    words: list[str] = []
-    for given in term.split():
-        if parts := fold(given).split():
-            parts[0] = "*" * given.startswith("*") + parts[0]
-            parts[-1] += "*" * given.endswith("*")
-        words += parts
-    return tuple(words)
-
-
 def _keys(word: str) -> list[str]:
-    if _UNSPACED.match(word):
-        return list(word)
-    if word.endswith("*"):
+    """What a text's keys must hold, if it has this word."""
+    if word[-1] == "*":
         return [f"{word[:STEM]}*"]
-    return [f"*{word[-STEM:]}" if word.startswith("*") else word]
-
-
-@cache
-def _pattern(words: tuple[str, ...]) -> re.Pattern[str]:
-    """It starts with plain text, which is what makes a search quick."""
-    first, last = words[0], words[-1]
-    start = "" if first.startswith("*") or _UNSPACED.match(first) else " "
-    middle = " +".join(re.escape(word).replace(r"\*", r"\S*") for word in words)
-    end = "" if _UNSPACED.match(last) else "(?= )"
-    return re.compile(start + middle.removeprefix(r"\S*") + end)
+    if word[0] == "*":
+        return [f"*{word[-STEM:]}"]
+    return list(word) if _UNSPACED.match(word) else [word]

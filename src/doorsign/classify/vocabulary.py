@@ -3,13 +3,16 @@
 import re
 import tomllib
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
+from os import PathLike
 from pathlib import Path
 
 from doorsign.classify.terms import Terms
 from doorsign.errors import DoorsignError
+from doorsign.quoting import printable
 
 DATA = Path(__file__).parent / "data"
+MAX_FILE = 256 << 10
 SECTOR_KEYS = ("suffixes", "operators", "services", "systems", "topics", "unlike")
 
 _SECTOR = re.compile(r"[a-z][a-z0-9_-]{0,30}")
@@ -52,40 +55,42 @@ def _suffix(given: str) -> str:
     return suffix.encode("idna").decode()
 
 
-def load(*paths: str) -> Vocabulary:
+def load(*paths: str | PathLike[str]) -> Vocabulary:
     """Ours, and what these files add. Raises DoorsignError."""
-    if not paths:
-        return _shipped()
-    return Vocabulary(_data("cues"), _data("sector-*") + [e for p in paths for e in _users(p)])
+    return _with(tuple(entry for path in paths for entry in _users(Path(path))))
 
 
-@cache
-def _shipped() -> Vocabulary:
-    return Vocabulary(_data("cues"), _data("sector-*"))
+@lru_cache(maxsize=4)
+def _with(added: tuple[tuple[str, str], ...]) -> Vocabulary:
+    sectors = [entry for path in sorted(DATA.glob("sector-*.toml")) for entry in _read(path)]
+    return Vocabulary([*_read(DATA / "cues.toml")], [*sectors, *added])
 
 
-@cache
-def _data(pattern: str) -> list[tuple[str, str]]:
-    return [entry for path in sorted(DATA.glob(f"{pattern}.toml")) for entry in _read(path)]
-
-
-def _users(path: str) -> list[tuple[str, str]]:
+def _users(path: Path) -> list[tuple[str, str]]:
     try:
-        entries = list(_read(Path(path)))
+        entries = list(_read(path))
         for sector, _, key in (group.partition(".") for group, _ in entries):
             if not _SECTOR.fullmatch(sector) or sector in _RESERVED:
                 raise ValueError(f"{sector!r} can't be a sector's name")
             if key not in SECTOR_KEYS:
                 raise ValueError(f"{key!r} is not one of {', '.join(SECTOR_KEYS)}")
         Vocabulary([], entries).terms  # noqa: B018 (it raises for a bad suffix or term)
-    except (OSError, ValueError, RecursionError) as error:
-        raise DoorsignError(f"{path} can't be read as sectors: {error}") from None
-    return entries
+        return entries
+    except UnicodeDecodeError:
+        why = "save it as UTF-8"
+    except RecursionError:
+        why = "it is nested too deeply"
+    except (OSError, ValueError) as error:
+        why = getattr(error, "strerror", None) or printable(str(error))
+    raise DoorsignError(f"{path} can't be read as sectors: {why}")
 
 
 def _read(path: Path) -> Iterator[tuple[str, str]]:
     """Each value is a list of terms, or text with commas and line breaks between them."""
-    for table, keys in tomllib.loads(path.read_text(encoding="utf-8-sig")).items():
+    with path.open("rb") as file:
+        if len(data := file.read(MAX_FILE + 1)) > MAX_FILE:
+            raise ValueError(f"it is over {MAX_FILE >> 10} kB")
+    for table, keys in tomllib.loads(data.decode("utf-8-sig")).items():
         if not isinstance(keys, dict):
             raise ValueError(f"{table!r} must be in a sector's table, such as [health]")
         for key, value in keys.items():
