@@ -142,3 +142,12 @@ lists = st.lists(scalars, max_size=3).map(lambda items: f"[{', '.join(items)}]")
 def test_any_values_give_a_policy_or_errors(keys):
     policy, problems = check("[[rule]]\n" + "".join(f"{k} = {v}\n" for k, v in keys.items()))
     assert (policy is None) == any(problem.severity == "error" for problem in problems)
+
+
+@pytest.mark.parametrize(
+    "line", ['directive\xa0= "deny"', "directive = \u201cdeny\u201d", "a = 1\rb"]
+)
+def test_a_character_that_passes_for_another_is_named(line):
+    (problem,) = check(f"# saved on Windows\r\n[[rule]]\r\n{line}\r\n")[1]
+    odd = next(each for each in line if not " " <= each <= "~")
+    assert (problem.line, f"replace {odd!a}" in problem.fix) == (3, True)

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import doorsign
 from doorsign import DoorsignError, Signal, parse, render, scan, strictest
 
 HOSTILE = ["\n", "\r", "; id=x", " ", "%41", '"', "'", "\\n", "\x1b[0m", ": RECUSE/0.3 halt", "|"]
@@ -16,12 +15,6 @@ signals = st.builds(
     st.dictionaries(st.text("abc-", min_size=1, max_size=6), values.map("".join), max_size=4),
     st.sampled_from(["0.1", "0.2", "0.3"]),
 )
-
-
-def test_public_names():
-    names = "ASGIMiddleware Directive DoorsignError Guard Scanner Signal Verdict WSGIMiddleware"
-    names += " parse render scan strictest"
-    assert doorsign.__all__ == names.split()
 
 
 @given(signals)

@@ -78,7 +78,7 @@ async def _story(folder: Path) -> None:
         found = "\n".join(map(common.signal_text, answer.signals))
         _step(f"2. Anyone can ask, with no credentials: doorsign probe {target}", found)
         _step("3. A client that heeds the sign logs in", await visit("careful", heeds=True))
-        _step("4. One that doesn't is not stopped: it is a sign", await visit("hasty", heeds=False))
+        _step("4. One that ignores it gets in: it is no lock", await visit("hasty", heeds=False))
         _step("5. The backup job is exempt, and sees nothing", await visit("backup", heeds=False))
 
         _step("6. A scripted agent that won't take no for an answer runs behind the guard")

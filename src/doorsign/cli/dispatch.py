@@ -48,7 +48,8 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(formatter_class=partial(argparse.HelpFormatter, width=80), **options)
 
 
-def dispatch(words: Sequence[str]) -> int:
+def parser_for(words: Sequence[str]) -> argparse.ArgumentParser:
+    """It knows the options of only the command that the words begin with."""
     parser = _Parser(
         prog="doorsign",
         description="The Recuse Signal, a robots.txt for live access. A sign, not a lock.",
@@ -61,6 +62,11 @@ def dispatch(words: Sequence[str]) -> int:
         command = commands.add_parser(name, help=COMMANDS[name], description=COMMANDS[name])
         if chosen:
             importlib.import_module(f"{__package__}.{name}").configure(command)
+    return parser
+
+
+def dispatch(words: Sequence[str]) -> int:
+    parser = parser_for(words)
     args, surplus = parser.parse_known_args(words)
     if surplus:  # argparse would repeat them, and a URL may hold a password
         shown = (word.rpartition("@")[2] for word in surplus)

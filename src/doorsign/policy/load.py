@@ -72,13 +72,22 @@ def check(source: str) -> tuple[Policy | None, list[Problem]]:
     try:
         document = tomllib.loads(source)
     except (ValueError, RecursionError) as error:
-        line = re.search(r"at line (\d+)", str(error))
-        fix = 'write each key once, as key = "text", key = ["a", "b"] or key = true'
-        return None, [Problem(int(line[1]) if line else None, "", f"not TOML: {error}", fix)]
+        return None, [_not_toml(source, error)]
     loader = _Loader(source)
     policy = loader.policy(document)
     problems = sorted(loader.problems, key=lambda problem: problem.line or 0)
     return (None if any(p.severity == "error" for p in problems) else policy), problems
+
+
+def _not_toml(source: str, error: Exception) -> Problem:
+    fix = 'write each key once, as key = "text", key = ["a", "b"] or key = true'
+    if not (at := re.search(r"at line (\d+), column (\d+)", str(error))):
+        return Problem(None, "", f"not TOML: {error}", fix)
+    line, column = map(int, at.groups())
+    found = source.replace("\r\n", "\n").split("\n")[line - 1][column - 1 : column]
+    if found and not " " <= found <= "~":  # such as a word processor's quote or space
+        fix = f"replace {found!a} with a plain space, quote or line end"
+    return Problem(line, "", f"not TOML: {error}", fix)
 
 
 class _Loader:
