@@ -1,5 +1,6 @@
 """Each platform's own ways to fail. Every case names the one check that must catch it."""
 
+import base64
 import hashlib
 import json
 
@@ -10,7 +11,7 @@ from cryptography import x509
 from doorsign.attest import Collateral
 from doorsign.attest.evidence import key_digest, report_data
 from doorsign.errors import DoorsignError
-from tests.attest.pki import DAY, NOW, PSS, issue, p384, raw_signature, rsa_key
+from tests.attest.pki import DAY, NOW, PEM, PSS, integer, issue, p384, raw_signature, rsa_key
 from tests.attest.vendors import (
     KEY,
     NONCE,
@@ -165,6 +166,34 @@ def test_tdx_any_list_can_revoke():
     assert "UnixTime" not in str(sample.verify(at=NOW + 30 * DAY))
 
 
+@pytest.mark.parametrize(("name", "issuer"), [("pck_crl", "middle"), ("root_ca_crl", "root")])
+@pytest.mark.parametrize("days", [(1, 8), (-8, -1)], ids=["future", "past"])
+def test_tdx_lists_must_be_current(name, issuer, days):
+    crl = getattr(intel, issuer).crl(start=NOW + days[0] * DAY, end=NOW + days[1] * DAY)
+    documents = json.dumps(json.loads(intel.documents()) | {name: crl.hex()})
+    assert intel.attest().with_files(documents.encode()).verify().failures == ("dates",)
+
+
+def test_tdx_a_revoked_signer_rates_nothing():
+    sample, crl = intel.attest(), intel.root.crl(intel.signing)
+    own = json.dumps(json.loads(*sample.files) | {"root_ca_crl": crl.hex()}).encode()
+    for files in [own], [*sample.files, crl]:
+        assert sample.with_files(*files).verify().failures == ("revocation",)
+
+
+def test_tdx_a_decoy_does_not_hide_a_revoked_certificate():
+    """The recipient brings a list from before the revocation, and the sender one from after."""
+    serial, real = intel.leaf.certificate.serial_number, intel.leaf.pem
+    decoy = intel.leaf.der.replace(integer(serial), integer(serial + 9999), 1)
+    decoy_pem = x509.load_der_x509_certificate(decoy).public_bytes(PEM)
+    beside = {"pck_certificate_chain": (real + intel.middle.pem + intel.root.pem).decode()}
+    as_header = real.replace(b"-\n", b"-\n" + base64.b64encode(decoy) + b"==: x\n\n", 1)
+    for leaf, more in (decoy_pem, beside), (as_header, {}):
+        sample = intel.attest(leaf=leaf)
+        documents = json.dumps(json.loads(*sample.files) | more).encode()
+        assert not sample.with_files(documents, intel.middle.crl(intel.leaf)).verify()
+
+
 def test_a_strangers_nonce_never_stands_for_a_key():
     """An enclave binds whatever nonce it is sent, beside its own key."""
     theirs = b"a stranger's key"
@@ -279,6 +308,7 @@ def test_nitro_age_tag_and_form():
         (authority, "debug", {"tdx/tdx_is_debuggable": None}),
         (authority, "firmware", {"tdx/attester_tcb_status": "OutOfDate"}),
         (authority, "isolation", {"tdx/tdx_is_migratable": True}),
+        (authority, "isolation", {"tdx/tdx_td_attributes": "0000003000000000"}),
         (authority, "measurements", {"tdx/tdx_rtmr3": None}),
     ],
 )

@@ -53,7 +53,7 @@ def test_each_signed_byte_counts(name, attest):
     sample = SAMPLES[name]
     data, at = Path(sample.evidence).read_bytes(), datetime.fromisoformat(sample.time)
     expect = Expectations.parse(attest("show", sample.evidence)[1])
-    collateral = Collateral.load(sample.collateral)
+    collateral = Collateral.load(*sample.collateral)
     size = len(data)
     if name.startswith("tdx"):
         size = 632 if data[0] == 4 else 54 + int.from_bytes(data[50:54], "little")

@@ -175,6 +175,10 @@ def is_listed(certificate: Certificate, crl: x509.CertificateRevocationList) -> 
     return crl.get_revoked_certificate_by_serial_number(certificate.serial) is not None
 
 
+def is_current(crl: x509.CertificateRevocationList, at: datetime) -> bool:
+    return crl.last_update_utc <= at <= (crl.next_update_utc or at)
+
+
 def revocation(
     path: Sequence[Certificate], lists: Iterable[x509.CertificateRevocationList], at: datetime
 ) -> Check:
@@ -189,6 +193,6 @@ def revocation(
             return failed("revocation", f"a revocation list is not signed by {root.name}")
         if is_listed(issued, crl):
             return failed("revocation", f"{issued.name} is revoked")
-    if not any(crl.last_update_utc <= at <= (crl.next_update_utc or at) for crl in its_own):
+    if not any(is_current(crl, at) for crl in its_own):
         return failed("revocation", f"the revocation list is not current at {when(at)}")
     return passed("revocation", f"{issued.name} is not on the current list from {root.name}")

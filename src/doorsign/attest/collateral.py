@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,33 +10,18 @@ from typing import Any
 from cryptography import x509
 
 from doorsign.attest.certificates import UNREADABLE, Certificate
+from doorsign.attest.reading import files_in, limited, read
 from doorsign.errors import DoorsignError
 
-MAX_BYTES = 1_000_000
 MAX_ITEMS = 200
 
 _PEM = re.compile(rb"-----BEGIN (CERTIFICATE|X509 CRL)-----([^-]*)-----END \1-----")
 
 
-def read(path: Path) -> bytes:
-    """A file's bytes. No more of them are read than it takes to refuse it."""
-    with path.open("rb") as file:
-        return limited(file.read(MAX_BYTES + 1), str(path))
-
-
-def files_in(paths: Iterable[Path]) -> Iterator[Path]:
-    for path in paths:
-        yield from sorted(path.glob("[!.]*")) if path.is_dir() else [path]
-
-
 def pem_blocks(text: bytes) -> list[bytes]:
-    return [base64.b64decode(block) for _, block in _PEM.findall(text)]
-
-
-def limited(data: bytes, what: str) -> bytes:
-    if len(data) > MAX_BYTES:
-        raise DoorsignError(f"{what} is over the limit of 1 MB")
-    return data
+    """Strictly, or dcap-qvl could find one certificate in a block, and we another."""
+    blocks = (b"".join(block.split()) for _, block in _PEM.findall(text))
+    return [base64.b64decode(block, validate=True) for block in blocks]
 
 
 @dataclass
@@ -56,7 +40,7 @@ class Collateral:
         return collateral
 
     @classmethod
-    def load(cls, paths: Iterable[Path]) -> "Collateral":
+    def load(cls, *paths: str | Path) -> "Collateral":
         """From files, and from folders of them."""
         collateral = cls()
         for file in files_in(paths):
@@ -96,7 +80,7 @@ class Collateral:
         except (*UNREADABLE, RecursionError):
             raise DoorsignError(
                 "this is not collateral: give certificates or revocation lists (PEM or DER),"
-                " Intel's collateral as JSON, or a JSON web key set"
+                " Intel's collateral as JSON, or a JSON web key set. Text must be UTF-8"
             ) from None
         keys = sum(map(len, self.key_sets))
         if len(self.certificates) + len(self.revocations) + len(self.intel) + keys > MAX_ITEMS:

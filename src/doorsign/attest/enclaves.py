@@ -10,7 +10,7 @@ from typing import Any
 
 from doorsign.attest.evidence import report_data
 from doorsign.attest.exchange import Enclave
-from doorsign.attest.verifier import missing_extra
+from doorsign.attest.verifier import reader
 from doorsign.errors import DoorsignError
 
 TSM = Path("/sys/kernel/config/tsm/report")
@@ -74,12 +74,11 @@ class Nitro:
     device: Path
 
     def attest(self, nonce: bytes, key: bytes) -> tuple[bytes, list[bytes]]:
-        try:
-            import cbor2
+        reader("nitro")  # which says how to install these
+        import cbor2
 
-            from doorsign.attest.nitro import decode
-        except ModuleNotFoundError as error:
-            raise missing_extra(error) from None
+        from doorsign.attest.nitro import decode
+
         asked = cbor2.dumps({"Attestation": {"user_data": None, "nonce": nonce, "public_key": key}})
         request = ctypes.create_string_buffer(asked, len(asked))
         response = ctypes.create_string_buffer(_MAX_RESPONSE)

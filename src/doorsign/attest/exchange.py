@@ -24,11 +24,12 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from doorsign.attest import sealing
 from doorsign.attest.checks import Verification, failed
-from doorsign.attest.collateral import MAX_ITEMS, Collateral, limited
+from doorsign.attest.collateral import MAX_ITEMS, Collateral
 from doorsign.attest.evidence import NONCE_BYTES
 from doorsign.attest.expectations import Expectations
+from doorsign.attest.reading import limited
 from doorsign.attest.sealing import KEY_BYTES
-from doorsign.attest.verifier import require_extra, verify
+from doorsign.attest.verifier import reader, verify
 from doorsign.errors import DoorsignError
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
@@ -151,7 +152,7 @@ class Challenge:
     def __init__(
         self, expect: Expectations, collateral: Collateral | None = None, seconds: float = DEADLINE
     ) -> None:
-        require_extra(expect.platform)
+        reader(expect.platform)  # an extra that we lack must not be taken for their failure
         self._expect, self._collateral = expect, collateral or Collateral()
         self._deadline = time.monotonic() + seconds
         self._reply_key, self._token = X25519PrivateKey.generate(), secrets.token_bytes(32)

@@ -1,18 +1,15 @@
 """The expectations file: which code may be running, on what. It has no setting that allows any."""
 
 import json
-import re
-import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from doorsign.attest.collateral import read
+from doorsign.attest.reading import hexadecimal, read, toml
 from doorsign.errors import DoorsignError
 
-FORMAT = 1
 COMPONENTS = ("boot_loader", "tee", "snp", "microcode")  # and on Turin, fmc
 PRODUCTS = ("Milan", "Genoa", "Turin", "any")
 STATUSES = (
@@ -73,7 +70,7 @@ class Expectations:
     signing_keys: tuple[str, ...] = ()
 
     @classmethod
-    def load(cls, path: Path) -> "Expectations":
+    def load(cls, path: str | Path) -> "Expectations":
         return cls.parse(read(path), str(path))
 
     @classmethod
@@ -93,7 +90,7 @@ class Expectations:
         values, faults = {}, []
         for key, value in given.items():
             if key not in readers:
-                faults.append(f"{key!r} is unknown: {platform} takes {', '.join(readers)}")
+                faults.append(f"{key!r:.80} is unknown: {platform} takes {', '.join(readers)}")
                 continue
             try:
                 values[key] = readers[key](value)
@@ -102,17 +99,6 @@ class Expectations:
         if faults:
             raise DoorsignError(f"{source}: {'; '.join(faults)}")
         return cls(platform, **values)
-
-
-def toml(text: str | bytes, source: str) -> dict[str, Any]:
-    """A file's table, less its `format`."""
-    try:
-        table = tomllib.loads(text if isinstance(text, str) else text.decode("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise DoorsignError(f"{source} can't be read as TOML in UTF-8: {error}") from None
-    if table.pop("format", FORMAT) != FORMAT:
-        raise DoorsignError(f"{source}: this version of doorsign reads only format = {FORMAT}")
-    return table
 
 
 def render(table: Mapping[str, Any]) -> str:
@@ -129,15 +115,6 @@ def render(table: Mapping[str, Any]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def hexadecimal(value: object, size: int | None = None) -> str:
-    """In lower case, without the prefix, colons, dashes and spaces that tools add."""
-    text = value.strip().lower() if isinstance(value, str) else ""
-    digits = re.sub(r"^(0x|sha256:|sha384:)|[\s:-]", "", text)
-    if not re.fullmatch(r"([0-9a-f]{2})+", digits) or size not in (None, len(digits) // 2):
-        raise DoorsignError(f"must be {2 * size if size else 'pairs of'} hexadecimal digits")
-    return digits
-
-
 def _table(value: object, required: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
     """`known` has a reader for each key."""
     if not isinstance(value, dict):
@@ -150,7 +127,7 @@ def _table(value: object, required: Mapping[str, Any], known: Mapping[str, Any])
             given[key] = known[key](each)
         except KeyError:
             hint = " here: settings go above the first table" * (key in _READERS)
-            faults.append(f"{key!r} is unknown{hint}")
+            faults.append(f"{key!r:.80} is unknown{hint}")
         except DoorsignError as error:
             faults.append(f"{key} {error}")
     if faults:
@@ -160,7 +137,7 @@ def _table(value: object, required: Mapping[str, Any], known: Mapping[str, Any])
 
 def _measurements(value: object, shape: Shape) -> tuple[dict[str, str], ...]:
     known = {
-        name: _text if size == TEXT else lambda each, size=size: hexadecimal(each, size)
+        name: _text if size == TEXT else partial(hexadecimal, size=size)
         for name, size in {**shape.required, **shape.optional}.items()
     }
     return tuple(_table(each, shape.required, known) for each in _several(value) if each != {})

@@ -17,8 +17,9 @@ from urllib.parse import unquote, urlencode
 import msgspec
 
 from doorsign.attest import snp
-from doorsign.attest.collateral import MAX_BYTES, Collateral, limited
+from doorsign.attest.collateral import Collateral
 from doorsign.attest.evidence import Evidence
+from doorsign.attest.reading import MAX_BYTES, limited
 from doorsign.attest.verifier import parse
 from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
@@ -133,6 +134,8 @@ def _get(url: str) -> tuple[bytes, Message]:
         try:
             with urllib.request.build_opener(_NoRedirects).open(url, timeout=TIMEOUT) as response:
                 body = limited(response.read(MAX_BYTES + 1), "the answer")
+                if response.length:  # of what was promised, and never came
+                    raise OSError("the answer was cut short")
                 answer.set_result((body, response.headers))
         except Exception as error:
             answer.set_exception(error)

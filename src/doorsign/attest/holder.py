@@ -99,7 +99,7 @@ class Holder:
             self._record("unknown", uid, name, to)
             pairs = (f"{n} to {' or '.join(s.recipients)}" for n, s in self._secrets.items())
             return Verdict("unknown", f"Not disclosed: the choices are {'; '.join(pairs)}.")
-        address, collateral = secret.recipients[to], Collateral.load(secret.collateral)
+        address, collateral = secret.recipients[to], Collateral.load(*secret.collateral)
         self._record("asked", uid, name, to, address)  # or else nothing is sent
         result = release(secret.content, address, secret.expect, collateral, name=name)
         try:

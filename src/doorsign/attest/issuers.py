@@ -20,6 +20,7 @@ _GOOGLE_KEYS = (
     "/signer@confidentialspace-sign.iam.gserviceaccount.com"
 )
 _INTEL = "https://portal.trustauthority.intel.com"
+_MIGRATABLE = 1 << 29  # in a TD's attributes
 
 
 def token(data: bytes) -> Token:
@@ -186,10 +187,11 @@ class TrustAuthority(Token):
         yield _debug(tdx.get("tdx_is_debuggable"), False)
         status = text(tdx.get("attester_tcb_status")) or "nothing"
         yield evidence.firmware_status("UpToDate" if status == "OK" else status, expect)
+        attributes = int.from_bytes(_bytes(tdx.get("tdx_td_attributes")), "little")
+        migrates = tdx.get("tdx_is_migratable") or attributes & _MIGRATABLE  # older tokens lack one
         yield either(
             "isolation",
-            tdx.get("tdx_td_attributes_septve_disable") is True
-            and not tdx.get("tdx_is_migratable"),
+            tdx.get("tdx_td_attributes_septve_disable") is True and not migrates,
             "the TD's attributes are those of production",
             "the TD can migrate, or lacks SEPT_VE_DISABLE",
         )

@@ -10,9 +10,10 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from doorsign.attest import holder, verifier, wire
-from doorsign.attest.collateral import Collateral, files_in, read
+from doorsign.attest.collateral import Collateral
 from doorsign.attest.exchange import check_name
-from doorsign.attest.expectations import Expectations, toml
+from doorsign.attest.expectations import Expectations
+from doorsign.attest.reading import files_in, read, toml
 from doorsign.errors import DoorsignError
 
 _SOME = msgspec.Meta(min_length=1)
@@ -68,7 +69,7 @@ def _secret(given: _Secret, folder: Path) -> holder.Secret:
     expect = Expectations.load(_guarded(folder / given.expect))
     if not expect.measurements:
         raise DoorsignError(f"{folder / given.expect} lists no measurements, so nothing can pass")
-    verifier.require_extra(expect.platform)
+    verifier.reader(expect.platform)
     for name, address in given.recipients.items():
         check_name(name)
         wire.Address.parse(address)
@@ -76,7 +77,7 @@ def _secret(given: _Secret, folder: Path) -> holder.Secret:
     for each in collateral:
         if each.stat().st_mode & 0o022:  # though the folder be sticky
             raise DoorsignError(f"others can add to {each}: keep collateral in a folder of its own")
-    Collateral.load(map(_guarded, files_in(collateral)))
+    Collateral.load(*map(_guarded, files_in(collateral)))
     if not (content := read(_guarded(folder / given.file, private=True))):
         raise DoorsignError(f"{folder / given.file} is empty")
     return holder.Secret(content, expect, given.recipients, collateral)

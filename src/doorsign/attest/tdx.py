@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import product
@@ -20,6 +20,7 @@ from doorsign.attest.expectations import Expectations
 from doorsign.errors import DoorsignError
 
 _UNDER_DEBUG = 0xFF  # in the first byte of the TD's attributes
+_RATINGS, _LISTS = ("tcb_info", "qe_identity"), ("root_ca_crl", "pck_crl")
 
 # dcap-qvl stops at its first failure, and tells which only in words. Any other is the chain's.
 _BLAME = {
@@ -32,18 +33,29 @@ _BLAME = {
 }
 
 
-def _signed_under(root: bytes, documents: dict[str, Any]) -> dict[str, Any]:
-    """With no authority between each document's signer and the root.
+def _for_dcap(documents: dict[str, Any], root: bytes) -> Any:
+    """Only Intel's documents, with no authority between each one's signer and the root.
 
     dcap-qvl takes any signer that leads to the root, so a key taken from one processor could rate
-    every other. Intel's own signer is directly below the root.
+    every other. It would also take a PCK certificate from here, in place of the quote's own, which
+    is the one that we look for in the other revocation lists.
     """
     form = b"-----BEGIN CERTIFICATE-----\n%b-----END CERTIFICATE-----\n"
-    chains = {}
-    for name in "tcb_info_issuer_chain", "qe_identity_issuer_chain":
-        path = *pem_blocks(str(documents.get(name)).encode())[:1], root
-        chains[name] = b"".join(form % base64.encodebytes(der) for der in path).decode()
-    return documents | chains
+    given = {name: documents.get(name) for name in (*_LISTS, "pck_crl_issuer_chain")}
+    for name in _RATINGS:
+        path = (form % base64.encodebytes(der) for der in (*_signer(documents, name), root))
+        given[f"{name}_issuer_chain"] = b"".join(path).decode()
+        given |= {part: documents.get(part) for part in (name, f"{name}_signature")}
+    return dcap_qvl.QuoteCollateralV3.from_json(json.dumps(given))
+
+
+def _signer(documents: dict[str, Any], name: str) -> list[bytes]:
+    return pem_blocks(str(documents.get(f"{name}_issuer_chain")).encode())[:1]
+
+
+def _lists(*intel: dict[str, Any]) -> list[x509.CertificateRevocationList]:
+    held = {documents[name] for documents in intel for name in _LISTS}
+    return Collateral.of(*map(bytes.fromhex, sorted(held))).revocations
 
 
 def _in_words(error: Exception) -> str:
@@ -104,9 +116,7 @@ class Quote(evidence.Evidence):
         now = max(int(at.timestamp()), 0)
         policy = dcap_qvl.QuotePolicy.claims_only(now)  # step 5 is the policy
         try:
-            parsed = dcap_qvl.QuoteCollateralV3.from_json(
-                json.dumps(_signed_under(root, documents))
-            )
+            parsed = _for_dcap(documents, root)
             claims = dcap_qvl.QuoteVerifier(root).verify_with_policy(
                 self._data, parsed, now, policy
             )
@@ -114,7 +124,10 @@ class Quote(evidence.Evidence):
             cause = _in_words(error)
             blamed = (name for name, words in _BLAME.items() if re.search(words, cause, re.I))
             said = failed(next(blamed, "chain"), f"dcap-qvl says: {cause}")
-            yield next(self._lapses(documents, at), said) if said.name == "chain" else said
+            if said.name == "chain":  # it has the same words for forged, expired and revoked
+                with suppress(*certificates.UNREADABLE):
+                    said = next(self._lapses(documents, _lists(documents), at), said)
+            yield said
             return
         yield passed("signature", "Intel's quoting enclave has signed the quote")
         yield passed("chain", "it ends at Intel's pinned root")
@@ -122,10 +135,12 @@ class Quote(evidence.Evidence):
         yield passed("revocation", "no certificate is on Intel's current lists")
         yield passed("isolation", "the TD's attributes are those of production")
 
-        # 4. No other list that we were given revokes it. Any list can, however old.
+        # 4. Its lists had been issued by then. No other list revokes it: any can, however old.
         others = [each for each in collateral.intel if each is not documents]
-        if others or collateral.revocations:
-            yield from self._revoked(others, collateral.revocations)
+        try:
+            yield from self._lapses(documents, collateral.revocations + _lists(*others), at)
+        except certificates.UNREADABLE:
+            yield failed("chain", "a certificate or a revocation list can't be read")
 
         # 5. Intel's verdict on the firmware is one that we allow, and recent enough.
         tcb = json.loads(claims.to_json())["tcb"]
@@ -133,28 +148,21 @@ class Quote(evidence.Evidence):
         if (number := tcb["eval_data_number"]) < (least := expect.min_tcb_evaluation):
             yield failed("firmware", f"Intel's rating is from evaluation {number}, before {least}")
 
-    def _lapses(self, documents: dict[str, Any], at: datetime) -> Iterator[Check]:
-        """dcap-qvl has the same words for a forged, an expired and a revoked certificate."""
-        with suppress(ValueError):
-            if (dates := certificates.dates(self._certificates(), at)).outcome == "failed":
-                yield dates
-        yield from (each for each in self._revoked([documents]) if each.name == "revocation")
-
-    def _certificates(self) -> list[certificates.Certificate]:
-        return Collateral.of(self._quote.cert_chain_pem_bytes() or b"").certificates
-
-    def _revoked(
-        self, intel: list[dict[str, Any]], lists: Sequence[x509.CertificateRevocationList] = ()
+    def _lapses(
+        self, documents: dict[str, Any], lists: list[x509.CertificateRevocationList], at: datetime
     ) -> Iterator[Check]:
-        """Only ever a failure, so these lists' signatures need no check."""
-        try:
-            held = {each[name] for each in intel for name in ("root_ca_crl", "pck_crl")}
-            lists = [*lists, *Collateral.of(*map(bytes.fromhex, held)).revocations]
-            for each, crl in product(self._certificates(), lists):
-                if each.issuer == crl.issuer and certificates.is_listed(each, crl):
-                    yield failed("revocation", f"{each.name} is revoked")
-        except certificates.UNREADABLE:
-            yield failed("chain", "a certificate or a revocation list can't be read")
+        """Only ever failures, so no signature needs a check here."""
+        if not all(certificates.is_current(crl, at) for crl in _lists(documents)):
+            yield failed("dates", f"a revocation list is not current at {certificates.when(at)}")
+        if not lists:
+            return
+        signers = (der for name in _RATINGS for der in _signer(documents, name))
+        relied_on = Collateral.of(self._quote.cert_chain_pem_bytes() or b"", *signers).certificates
+        if (dates := certificates.dates(relied_on, at)).outcome == "failed":
+            yield dates
+        for each, crl in product(relied_on, lists):
+            if each.issuer == crl.issuer and certificates.is_listed(each, crl):
+                yield failed("revocation", f"{each.name} is revoked")
 
     def _collateral(self, collateral: Collateral, at: datetime) -> tuple[dict[str, Any], bytes]:
         """The latest documents for this family that had been issued by then, and their root."""

@@ -9,9 +9,10 @@ from typing import Literal
 
 from doorsign.attest import exchange, wire
 from doorsign.attest.checks import Verification, failed
-from doorsign.attest.collateral import Collateral, limited
+from doorsign.attest.collateral import Collateral
 from doorsign.attest.exchange import DEADLINE, Challenge, Delivery, Offer, Recipient, RefusedError
 from doorsign.attest.expectations import Expectations
+from doorsign.attest.reading import limited
 from doorsign.attest.sealing import KEY_BYTES
 from doorsign.errors import DoorsignError
 

@@ -1,66 +1,56 @@
 """From bytes to a verdict. It is offline, and remembers nothing from one call to the next."""
 
-import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from importlib import import_module
 from typing import Any
 
 from doorsign.attest import simulated, snp
 from doorsign.attest.checks import Check, Verification, either, failed, not_checked, passed
-from doorsign.attest.collateral import Collateral, limited
+from doorsign.attest.collateral import Collateral
 from doorsign.attest.evidence import Evidence
-from doorsign.attest.expectations import FORMAT, SHAPES, Expectations
+from doorsign.attest.expectations import SHAPES, Expectations
+from doorsign.attest.reading import FORMAT, limited
 from doorsign.errors import DoorsignError
 
 # These differ from one machine to the next, so `describe` leaves them for a person to add.
 _PER_MACHINE = {"pcr3", "pcr4"}
-# The module that reads each platform that needs the extra.
-_IN_EXTRA = {"tdx": "tdx", "nitro": "nitro"} | dict.fromkeys(
-    ("confidential-space", "azure", "intel-trust-authority"), "issuers"
-)
+_READERS = {  # and every other platform's evidence is a token
+    "simulated": ("simulated", "Statement"),
+    "sev-snp": ("snp", "Report"),
+    "tdx": ("tdx", "Quote"),
+    "nitro": ("nitro", "Document"),
+}
 
 
 def parse(data: bytes) -> Evidence:
     """Find the platform from the bytes. Raises DoorsignError."""
     text = limited(data, "the evidence").removeprefix(b"\xef\xbb\xbf").strip()
-    try:
-        if text.startswith(simulated.HEADING):
-            return simulated.Statement(text)
-        if text.startswith(b"eyJ"):
-            from doorsign.attest import issuers
-
-            return issuers.token(text)
-        if len(data) == snp.SIZE:
-            return snp.Report(data)
-        if data.startswith((b"\x84", b"\xd2\x84")):
-            from doorsign.attest import nitro
-
-            return nitro.Document(data)
-        if data[2:4] == b"\x02\x00":  # after its version, a quote names its kind of key: P-256
-            from doorsign.attest import tdx
-
-            return tdx.Quote(data)
-    except ModuleNotFoundError as error:
-        raise missing_extra(error) from None
+    if text.startswith(simulated.HEADING):
+        return simulated.Statement(text)
+    if text.startswith(b"eyJ"):
+        return reader("token")(text)
+    if len(data) == snp.SIZE:
+        return snp.Report(data)
+    if data.startswith((b"\x84", b"\xd2\x84")):
+        return reader("nitro")(data)
+    if data[2:4] == b"\x02\x00":  # after its version, a quote names its kind of key: P-256
+        return reader("tdx")(data)
     raise DoorsignError(
         f"these {len(data)} bytes are not evidence: give an SEV-SNP report ({snp.SIZE} bytes), a"
-        " TDX quote or a Nitro document as raw bytes, not in hex or base64, or a signed token"
+        " TDX quote or a Nitro document as raw bytes, not in hex or base64, or a token in UTF-8"
     )
 
 
-def require_extra(platform: str) -> None:
-    """Before asking anyone for evidence: what we lack must not be taken for their failure."""
+def reader(platform: str) -> Callable[[bytes], Evidence]:
+    """What parses a platform's evidence. Raises DoorsignError if that needs a missing extra."""
+    module, name = _READERS.get(platform, ("issuers", "token"))
     try:
-        if module := _IN_EXTRA.get(platform):
-            importlib.import_module(f"{__package__}.{module}")
+        found: Callable[[bytes], Evidence] = getattr(import_module(f".{module}", __package__), name)
     except ModuleNotFoundError as error:
-        raise missing_extra(error) from None
-
-
-def missing_extra(error: ModuleNotFoundError) -> DoorsignError:
-    return DoorsignError(
-        f"this needs {error.name}: run pip install '.[attest]' in doorsign's clone"
-    )
+        advice = "run pip install '.[attest]' in doorsign's clone"
+        raise DoorsignError(f"this needs {error.name}: {advice}") from None
+    return found
 
 
 def verify(

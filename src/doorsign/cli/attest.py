@@ -8,7 +8,7 @@ from pathlib import Path
 
 from doorsign import files
 from doorsign.attest import Collateral, Expectations, expectations, verifier
-from doorsign.attest.collateral import read
+from doorsign.attest.reading import hexadecimal, read
 from doorsign.cli import FINE, STOP, attest_secrets, common
 
 _WARNING = """\
@@ -56,12 +56,12 @@ def _time(text: str) -> datetime:
 
 @common.explained
 def _bytes(text: str) -> bytes:
-    return bytes.fromhex(expectations.hexadecimal(text))
+    return bytes.fromhex(hexadecimal(text))
 
 
 def show(args: argparse.Namespace) -> int:
     """print an expectations file that pins this evidence's measurements"""
-    table = verifier.describe(read(args.evidence), Collateral.load(args.collateral))
+    table = verifier.describe(read(args.evidence), Collateral.load(*args.collateral))
     if args.json:
         common.print_json(table)
     else:
@@ -74,7 +74,7 @@ def show(args: argparse.Namespace) -> int:
 
 def verify(args: argparse.Namespace) -> int:
     """check evidence against expectations, offline"""
-    given = read(args.evidence), Expectations.load(args.expect), Collateral.load(args.collateral)
+    given = read(args.evidence), Expectations.load(args.expect), Collateral.load(*args.collateral)
     found = verifier.verify(*given, at=args.at, nonce=args.nonce, key=args.key)
     if args.json:
         common.print_json(found.as_json())

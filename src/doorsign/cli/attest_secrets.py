@@ -12,8 +12,8 @@ from pathlib import Path
 
 from doorsign import attest
 from doorsign.attest import Collateral, Expectations, exchange, holder, memory, verifier
-from doorsign.attest.collateral import files_in, read
 from doorsign.attest.evidence import NONCE_BYTES
+from doorsign.attest.reading import files_in, read
 from doorsign.cli import FINE, STOP, common
 from doorsign.errors import DoorsignError
 
@@ -87,7 +87,7 @@ def chosen_enclave(args: argparse.Namespace) -> attest.Enclave:
 
 def offered_collateral(args: argparse.Namespace) -> list[bytes]:
     """The files that every sender gets, once they have been checked."""
-    Collateral.load(args.collateral)
+    Collateral.load(*args.collateral)
     return [read(file) for file in files_in(args.collateral)]
 
 
@@ -158,7 +158,7 @@ def release(args: argparse.Namespace) -> int:
         read(args.secret),
         args.to,
         Expectations.load(args.expect),
-        Collateral.load(args.collateral),
+        Collateral.load(*args.collateral),
         name=args.name,
         seconds=args.timeout,
         reply_seconds=args.timeout,

@@ -14,7 +14,7 @@ import msgspec
 
 from doorsign import attest, files, zone
 from doorsign.attest import Collateral, Expectations
-from doorsign.attest.collateral import read
+from doorsign.attest.reading import read
 from doorsign.cli import FINE, STOP, attest_secrets, common, grant
 from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
@@ -182,7 +182,7 @@ def _reserved(folder: Path) -> Iterator[None]:
 
 
 def _demands(args: argparse.Namespace) -> tuple[Expectations, Collateral]:
-    return Expectations.load(args.expect), Collateral.load(args.collateral)
+    return Expectations.load(args.expect), Collateral.load(*args.collateral)
 
 
 def _show(*parts: attest.Verification | zone.Charter | zone.Terms | None) -> None:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from doorsign.attest.collateral import read
-from doorsign.attest.expectations import toml
+from doorsign.attest.reading import read, toml
 from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
 from doorsign.zone.charter import OTHER, Charter, Role, key_name

@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from doorsign.attest.collateral import read
+from doorsign.attest.reading import read
 from doorsign.errors import DoorsignError
 from doorsign.policy import values
 from doorsign.quoting import printable
