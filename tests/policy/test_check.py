@@ -151,3 +151,17 @@ def test_a_character_that_passes_for_another_is_named(line):
     (problem,) = check(f"# saved on Windows\r\n[[rule]]\r\n{line}\r\n")[1]
     odd = next(each for each in line if not " " <= each <= "~")
     assert (problem.line, f"replace {odd!a}" in problem.fix) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("a." * 100 + "a = 1", "nested too deeply"),
+        ("a = " + "[" * 5000, "nested too deeply"),
+        (f"contact = '{'a' * 2001}'", "over 2000 characters"),
+        ("[[rule]]\n" * 200, "later rules were not read"),
+    ],
+    ids=["keys", "lists", "a value", "errors"],
+)
+def test_limits(source, cause):
+    assert cause in check(source)[1][-1].message

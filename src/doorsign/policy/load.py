@@ -1,7 +1,5 @@
 """Turn a policy file into rules, or into the whole list of what is wrong with it."""
 
-import re
-import tomllib
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
@@ -9,6 +7,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from doorsign import toml
 from doorsign.errors import DoorsignError
 from doorsign.policy import schema, values
 from doorsign.policy.conditions import (
@@ -26,7 +25,7 @@ from doorsign.policy.conditions import (
 from doorsign.policy.rules import ID_LENGTH, NOTICES, Policy, Rule
 from doorsign.signal import DIRECTIVES, Signal, grammar
 
-MAX_BYTES = 1 << 20
+MAX_ERRORS = 100
 
 
 class Problem(NamedTuple):
@@ -48,20 +47,9 @@ class PolicyError(DoorsignError):
         super().__init__("\n".join(("the policy has errors", *described)))
 
 
-def read(file: Path) -> str:
-    with file.open("rb") as stream:
-        data = stream.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise DoorsignError(f"{file} is over the limit of {MAX_BYTES} bytes for a policy")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise DoorsignError(f"{file} is not UTF-8 (byte {error.start}): save it as UTF-8") from None
-
-
 def load(file: Path, source: str | None = None) -> Policy:
     """The policy in `file`, or in `source` if that has been read from it already."""
-    policy, problems = check(read(file) if source is None else source)
+    policy, problems = check(toml.read(file) if source is None else source)
     if policy is None:
         raise PolicyError(file, problems)
     return policy
@@ -70,29 +58,19 @@ def load(file: Path, source: str | None = None) -> Policy:
 def check(source: str) -> tuple[Policy | None, list[Problem]]:
     """The policy, unless there is an error, and every error and warning in the file's order."""
     try:
-        document = tomllib.loads(source)
-    except (ValueError, RecursionError) as error:
-        return None, [_not_toml(source, error)]
+        document = toml.parse(source)
+    except toml.NotTomlError as error:
+        return None, [Problem(error.line, "", error.cause, error.fix)]
     loader = _Loader(source)
     policy = loader.policy(document)
     problems = sorted(loader.problems, key=lambda problem: problem.line or 0)
-    return (None if any(p.severity == "error" for p in problems) else policy), problems
-
-
-def _not_toml(source: str, error: Exception) -> Problem:
-    fix = 'write each key once, as key = "text", key = ["a", "b"] or key = true'
-    if not (at := re.search(r"at line (\d+), column (\d+)", str(error))):
-        return Problem(None, "", f"not TOML: {error}", fix)
-    line, column = map(int, at.groups())
-    found = source.replace("\r\n", "\n").split("\n")[line - 1][column - 1 : column]
-    if found and not " " <= found <= "~":  # such as a word processor's quote or space
-        fix = f"replace {found!a} with a plain space, quote or line end"
-    return Problem(line, "", f"not TOML: {error}", fix)
+    return (None if loader.errors else policy), problems
 
 
 class _Loader:
     def __init__(self, source: str) -> None:
         self.problems: list[Problem] = []
+        self.errors = 0
         self._source = source
         self._first_with: dict[frozenset[Condition], int] = {}
         self._number = 0  # of the rule being read; 0 at the top level
@@ -109,6 +87,7 @@ class _Loader:
         named = key if key.isprintable() else repr(key)
         place = f"rule {self._number}, {named}".removesuffix(", ") if self._number else named
         self.problems.append(Problem(line, place, message, fix, severity))
+        self.errors += severity == "error"
 
     def policy(self, document: dict[str, Any]) -> Policy:
         defaults = self._read(document, schema.TOP)
@@ -122,9 +101,12 @@ class _Loader:
             self._report("", "there are no rules, so no signal", "add a [[rule]]", severity)
         rules: list[Rule] = []
         for number, table in enumerate(tables, 1):
-            self._number, known = number, len(self.problems)
+            self._number, known = number, self.errors
+            if known >= MAX_ERRORS:
+                self._report("", "it and the later rules were not read", "mend the errors above")
+                break
             rules.append(self._rule(defaults, table))
-            if all(problem.severity != "error" for problem in self.problems[known:]):
+            if self.errors == known:
                 self._check_reached(rules[-1])
         user_agents = (*USER_AGENTS, *(defaults.get("user_agents") or ()))
         return Policy(tuple(rules), defaults.get("hosts") or (), user_agents)

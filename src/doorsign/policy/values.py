@@ -16,6 +16,7 @@ from doorsign.signal import scan
 
 T = TypeVar("T")
 
+MAX_TEXT = 2000
 MAX_NOTICE = 1000
 _LOGIN_PROMPTS = re.compile("permission denied|password:", re.IGNORECASE)
 _DASH = r"\s*[-\u2013]\s*"
@@ -39,6 +40,8 @@ def suggest(word: str, known: Collection[str], otherwise: str = "") -> str:
 def text(value: object) -> str:
     if not isinstance(value, str):
         raise BadValueError(f"{value!r} is not text", "write it in double quotes")
+    if len(value) > MAX_TEXT:
+        raise BadValueError(f"it is over {MAX_TEXT} characters", "shorten it")
     if not value.strip():
         raise BadValueError("it is empty", "give it a value, or remove it")
     return value.strip()
