@@ -1,4 +1,3 @@
-import gzip
 import multiprocessing
 import resource
 import shutil
@@ -11,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doorsign import DoorsignError
-from doorsign.audit import AuditLog, Record, files, read
+from doorsign.audit import AuditLog, Record, read
+from doorsign.audit.sources import find
 
 
 @pytest.fixture
@@ -41,12 +41,6 @@ def test_version_1_opens_whole():
     assert b"".join(msgspec.json.encode(r) + b"\n" for r in read(stored)) == stored.read_bytes()
 
 
-def test_a_compressed_log_opens(log):
-    write(log, "a")
-    log.path.with_suffix(".gz").write_bytes(gzip.compress(log.path.read_bytes()))
-    assert users(log.path.with_suffix(".gz")) == ["a"]
-
-
 def test_rotation(log):
     write(log, "a")
     old = log.path.rename(log.path.with_suffix(".jsonl.1"))
@@ -54,7 +48,7 @@ def test_rotation(log):
     log.path.chmod(0o644)  # logrotate's `create`
     write(log, "b")
     assert (users(old), users(log.path)) == (["a"], ["b"])
-    assert files(log.path.parent) == [old, log.path]
+    assert find([log.path.parent]) == [old, log.path]
     assert [stat.S_IMODE(p.stat().st_mode) for p in (log.path.parent, log.path)] == [0o700, 0o600]
     log.path.write_bytes(b"")  # and its `copytruncate`
     write(log, "c")
@@ -84,6 +78,14 @@ def test_a_line_torn_by_a_crash_costs_only_itself(log, caplog):
     write(log, "a")
     assert users(log.path) == ["a"]
     assert ":1 is not an audit record" in caplog.text
+
+
+def test_a_line_that_another_writer_tore_takes_no_record_with_it(log):
+    write(log, "a")
+    with log.path.open("a") as file:
+        file.write('{"v":1,"ti')
+    write(log, "b", "c")
+    assert users(log.path) == ["a", "b", "c"]
 
 
 def test_processes_do_not_interleave(log):

@@ -214,7 +214,7 @@ def test_a_torn_gzip_is_read_as_far_as_it_goes(report_on, tmp_path):
     assert report.damaged == [str(tmp_path / "log.gz")]
 
 
-@pytest.mark.parametrize("content", [b"", b"\x1f\x8b", TWO, gzip.compress(TWO)[:-8] + bytes(8)])
+@pytest.mark.parametrize("content", [b"", b"\x1f\x8b", gzip.compress(TWO)[:-8] + bytes(8)])
 def test_a_bad_gzip_is_named_and_stops_nothing(tmp_path, content):
     (tmp_path / "audit.jsonl.1.gz").write_bytes(content)
     (tmp_path / "audit.jsonl").write_bytes(TWO)
@@ -224,7 +224,19 @@ def test_a_bad_gzip_is_named_and_stops_nothing(tmp_path, content):
 
 def test_a_file_of_something_else_is_an_error(report_on):
     with pytest.raises(DoorsignError, match=r"audit\.jsonl holds no audit records"):
-        report_on(TWO.decode().encode("utf-16"))
+        report_on(b"[%s]" % TWO.strip().replace(b"\n", b","))
+
+
+def test_a_rotation_under_way_is_not_taken_for_a_quiet_week(report_on, tmp_path, monkeypatch):
+    def rotating(*arguments):
+        (log := tmp_path / "audit.jsonl").rename(tmp_path / "audit.jsonl.1")
+        log.touch()
+        count(*arguments)
+
+    count = audit.report._count
+    monkeypatch.setattr(audit.report, "_count", rotating)
+    with pytest.raises(DoorsignError, match="rotated"):
+        report_on(TWO)
 
 
 def test_an_enormous_line_is_an_error_that_names_its_file(report_on):

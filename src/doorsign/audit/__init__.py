@@ -1,6 +1,30 @@
 """The audit log: one record for all doors, in JSON Lines."""
 
-from doorsign.audit.log import AuditLog, default_state_dir, files, read
-from doorsign.audit.record import Event, Record
+import os
+from importlib import import_module
+from pathlib import Path
 
-__all__ = ["AuditLog", "Event", "Record", "default_state_dir", "files", "read"]
+# A command's help needs only the log's place, so the other names are loaded on first use.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from doorsign.audit.log import AuditLog
+    from doorsign.audit.reading import read
+    from doorsign.audit.record import Event, Record
+else:
+
+    def __getattr__(name: str) -> object:
+        homes = {"AuditLog": "log", "Event": "record", "Record": "record", "read": "reading"}
+        if name not in homes:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{homes[name]}"), name)
+
+
+__all__ = ["FILE_NAME", "AuditLog", "Event", "Record", "default_state_dir", "read"]
+
+FILE_NAME = "audit.jsonl"
+
+
+def default_state_dir() -> Path:
+    if os.geteuid() == 0:
+        return Path("/var/lib/doorsign")
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "doorsign"

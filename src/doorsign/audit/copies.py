@@ -7,7 +7,6 @@ import threading
 from collections.abc import Collection
 from contextlib import suppress
 
-PLACES = ("stdout", "syslog")
 MAX_WAITING = 10_000
 
 

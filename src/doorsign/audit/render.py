@@ -82,7 +82,8 @@ def gaps(report: Report) -> Iterator[str]:
     if report.skipped:
         lines = counted(sum(report.skipped.values()), "line")
         files = [f"{file} ({number:,})" for file, number in report.skipped.items()]
-        yield f"Skipped {lines} with no audit record: {_first_few(files)}."
+        causes = "A crash can tear a line, and so can joining or re-encoding files."
+        yield f"Skipped {lines} with no audit record: {_first_few(files)}. {causes}"
     if report.damaged:
         yield f"Damaged gzip, read as far as it goes: {_first_few(report.damaged)}."
 

@@ -6,13 +6,10 @@ Invariants:
 - Only a private scratch folder is written to, and it is removed. Nothing is downloaded.
 """
 
-import gzip
 import os
 import re
 import tempfile
-import zlib
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
@@ -22,14 +19,16 @@ from typing import Any
 
 import duckdb
 import msgspec
+from isal import igzip, isal_zlib
 
-from doorsign.audit import serverlog
+from doorsign.audit import saved, serverlog
+from doorsign.audit.record import Record
+from doorsign.audit.sources import identity
 from doorsign.errors import DoorsignError
 
 GROUPS = ("user", "client", "application", "host", "day")
 
 _THREADS = min(os.cpu_count() or 1, 4)  # each takes buffers out of the memory limit
-_GZIP_DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error)
 
 
 class Tally(msgspec.Struct, gc=False):
@@ -82,6 +81,7 @@ def summarize(
     logs: Sequence[Path], since: datetime | None = None, until: datetime | None = None
 ) -> Report:
     """Of the sessions that have a record from `since` to just before `until`, each taken whole."""
+    before = _identities(logs)
     with tempfile.TemporaryDirectory(prefix="doorsign-") as scratch:
         # DuckDB reads patterns and URLs in a file's name, so it gets links with plain names.
         links = [Path(scratch, f"log{number}") for number in range(len(logs))]
@@ -117,14 +117,19 @@ def summarize(
             [(has_records, lost, unwatched)] = rows("FROM overall")
             halts = [Halt(*row) for row in rows("FROM halts ORDER BY time DESC, halt")]
             by = {group: [Tally(*row) for row in rows(_tallies(group))] for group in GROUPS}
+    if _identities(logs) != before:  # DuckDB opens each by its name, in its own time
+        raise DoorsignError("the logs were rotated while they were being read: try again")
     if not has_records and (unread := [*damaged, *skipped]):
         raise DoorsignError(
-            f"{unread[0]} holds no audit records: a log is JSON Lines in UTF-8, "
-            "or the same in gzip with a name that ends in .gz, "
-            "or a PostgreSQL server's log, as a file and not a pipe"
+            f"{unread[0]} holds no audit records: a log has one JSON record to a line. "
+            "Give a gzipped log or a PostgreSQL server's as a file, and not through a pipe"
         )
     total = Tally.of(None, by["day"])
     return Report(total, by, halts, since, until, len(logs), lost, skipped, damaged, unwatched)
+
+
+def _identities(logs: Iterable[Path]) -> list[tuple[int, int]]:
+    return [identity(log.stat()) for log in logs]
 
 
 def _count(
@@ -154,30 +159,27 @@ def _stage(log: Path, link: Path) -> tuple[Path, bool]:
     DuckDB gives up on a torn gzip and doesn't verify checksums, so each is read through here first.
     """
     if server_format := serverlog.format_of(log):
-        records = serverlog.read(log, server_format)
-        with link.open("wb") as copy, suppress(*_GZIP_DAMAGE):
-            copy.writelines(msgspec.json.encode(record) + b"\n" for record in records)
-            return link, True
-        return link, False
-    if log.suffix == ".gz":
+        return link, _copy(map(Record.line, serverlog.read(log, server_format)), link)
+    if saved.is_gzip(log):
         if not _is_whole(log):
-            with link.open("wb") as copy, suppress(*_GZIP_DAMAGE):
-                copy.writelines(_unpacked(log))
-            return link, False
+            return link, _copy(saved.chunks(log), link)
         link = link.with_suffix(".gz")
     link.symlink_to(log.absolute())
-    return link, True
+    return link, log.suffix != ".gz" or log.stat().st_size > 0  # gzip never writes an empty file
 
 
 def _is_whole(log: Path) -> bool:
-    try:
-        deque(_unpacked(log), maxlen=0)
-    except _GZIP_DAMAGE:
-        return False
-    return log.stat().st_size > 0
+    """ISA-L is five times as quick as zlib, but it drops what it has buffered at any damage."""
+    with suppress(*saved.DAMAGE, isal_zlib.error), igzip.open(log) as file:  # type: ignore
+        while file.read1(1 << 20):
+            pass
+        return True
+    return False
 
 
-def _unpacked(log: Path) -> Iterator[bytes]:
-    with gzip.open(log) as file:
-        while chunk := file.read1(1 << 20):
-            yield chunk
+def _copy(chunks: Iterable[bytes], to: Path) -> bool:
+    """Whether it got to the end."""
+    with to.open("wb") as copy, suppress(*saved.DAMAGE):
+        copy.writelines(chunks)
+        return True
+    return False

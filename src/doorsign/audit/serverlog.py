@@ -5,10 +5,8 @@ it is a whole message, and the context that the server gave it names the trigger
 """
 
 import csv
-import gzip
-import io
 import re
-import zlib
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -19,6 +17,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from doorsign.audit import FILE_NAME, saved
 from doorsign.audit.record import UNWATCHED, VERSION, Record
 from doorsign.errors import DoorsignError
 from doorsign.signal import parse
@@ -30,7 +29,8 @@ Messages = Iterator[tuple[str, str]]  # each LOG that may be a record: its text,
 Format = Callable[[Iterable[str]], Messages]
 
 _HEAD = 1 << 16  # the bytes that tell a file's format
-_LONGEST = 1 << 14  # no record's csvlog row is longer
+_LONGEST_LINE = 1 << 30  # the server's own limit: a line may hold a client's whole statement
+_LONGEST_ROW = 1 << 14  # no record's csvlog row is longer
 # Its fixed opening is longer than a name can be, so no name in a log_line_prefix can begin one.
 _OPENING = r'\{"v" : \d+, "time" : "[-\d:T.]{19,26}", "signal" : "RECUSE/'
 _RECORD = re.compile(f"(?:00000: )?{MARKER} ({_OPENING}.*)")
@@ -65,10 +65,10 @@ class _JsonLine(msgspec.Struct):
 
 def format_of(path: Path) -> Format | None:
     """None unless it is a server's log."""
-    if path.name.startswith("audit.jsonl") or not path.is_file():
+    if path.name.startswith(FILE_NAME) or not path.is_file():
         return None
     head = b""
-    with suppress(EOFError, gzip.BadGzipFile, zlib.error), _open(path) as file:
+    with suppress(*saved.DAMAGE), saved.opened(path) as file:
         while len(head) < _HEAD and (more := file.read1(_HEAD)):
             head += more
     text = head.decode("utf-8-sig", "replace")
@@ -84,15 +84,11 @@ def format_of(path: Path) -> Format | None:
 
 def read(path: Path, messages: Format) -> Iterator[Record]:
     decoder = msgspec.json.Decoder(_Login)
-    with io.TextIOWrapper(_open(path), "utf-8-sig", "replace", newline="\n") as lines:
-        for text, context in messages(lines):
-            if (found := _RECORD.fullmatch(text)) and _CONTEXT.fullmatch(context):
-                with suppress(ValueError, msgspec.DecodeError, RecursionError):
-                    yield from _records(decoder.decode(found[1]))
-
-
-def _open(path: Path) -> gzip.GzipFile | io.BufferedReader:
-    return gzip.open(path) if path.suffix == ".gz" else path.open("rb")
+    lines = (line.removeprefix(BOM_UTF8) for line in saved.lines(path, _LONGEST_LINE))
+    for text, context in messages(line.decode(errors="replace") for line in lines):
+        if (found := _RECORD.fullmatch(text)) and _CONTEXT.fullmatch(context):
+            with suppress(ValueError, msgspec.DecodeError, RecursionError):
+                yield from _records(decoder.decode(found[1]))
 
 
 def _records(login: _Login) -> Iterator[Record]:
@@ -151,7 +147,7 @@ def _csvlog(lines: Iterable[str]) -> Messages:
     """A record is one line. A line that starts inside quotes is part of some other row."""
     quoted = False
     for line in lines:
-        if not quoted and MARKER in line and len(line) < _LONGEST:
+        if not quoted and MARKER in line and len(line) < _LONGEST_ROW:
             with suppress(csv.Error):
                 row = next(csv.reader([line], strict=True))
                 if len(row) > 18 and row[11] == "LOG":

@@ -6,8 +6,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from doorsign.audit import serverlog
-from doorsign.audit.log import files
+from doorsign.audit import FILE_NAME, serverlog
 from doorsign.errors import DoorsignError
 
 logger = logging.getLogger(__name__)
@@ -27,12 +26,13 @@ def identity(status: os.stat_result) -> tuple[int, int]:
 
 
 def logs_at(path: Path) -> list[Path]:
-    """A folder that has no audit log may be a PostgreSQL server's log folder."""
-    return files(path) or [
-        file
-        for file in sorted(path.iterdir())
-        if os.access(file, os.R_OK) and serverlog.format_of(file)
-    ]
+    """A folder's logs, oldest first: a door's, or else a PostgreSQL server's."""
+    if not path.is_dir():
+        return [path]
+    files = sorted(file for file in path.iterdir() if not file.is_dir())
+    if own := [file for file in files if file.name.startswith(FILE_NAME)]:
+        return sorted(own, key=lambda file: (file.name == FILE_NAME, file.stat().st_mtime_ns))
+    return [file for file in files if os.access(file, os.R_OK) and serverlog.format_of(file)]
 
 
 def find(paths: Iterable[Path]) -> list[Path]:
@@ -41,9 +41,9 @@ def find(paths: Iterable[Path]) -> list[Path]:
     for path in paths:
         if not (matches := expand(path)):
             raise DoorsignError(f"no file matches {path}")
-        found = [log for match in matches for log in logs_at(match) if not log.is_dir()]
+        found = [log for match in matches for log in logs_at(match)]
         if not found:
-            logger.warning("%s holds no audit.jsonl, and no PostgreSQL log that can be read", path)
+            logger.warning("doorsign: %s holds no %s, nor a readable server log", path, FILE_NAME)
         for log in found:
             logs.setdefault(identity(log.stat()), log)
     if not logs:

@@ -11,10 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
-from doorsign.audit import serverlog
-from doorsign.audit.log import FILE_NAME
+from doorsign.audit import FILE_NAME, saved, serverlog
+from doorsign.audit.reading import record_in
 from doorsign.audit.record import Record
 from doorsign.audit.sources import expand, identity, logs_at
 from doorsign.errors import DoorsignError
@@ -23,6 +21,7 @@ INTERVAL = 0.2  # seconds between looks
 _LINGER = 10  # looks at a log that has lost its name: a door may have opened it just before
 _BLOCK = 1 << 16
 _MARK = 512
+_PACKED = (".gz", ".bz2", ".xz", ".zst")  # logrotate's work, which a pattern may match
 
 logger = logging.getLogger(__name__)
 
@@ -59,11 +58,7 @@ class _Log:
             self.mark = (self.mark + block)[-_MARK:]
             *lines, rest = (self.unfinished + block).split(b"\n")
             self.unfinished = rest[: 16 * _BLOCK]  # no record is longer
-            for line in filter(bytes.strip, lines):
-                try:
-                    yield msgspec.json.decode(line.decode("utf-8-sig", "replace"), type=Record)
-                except (msgspec.DecodeError, RecursionError) as error:
-                    logger.warning("a line of %s is not an audit record: %s", self.path, error)
+            yield from filter(None, (record_in(line, self.path) for line in lines))
 
 
 class Tail:
@@ -82,19 +77,19 @@ class Tail:
     def start(self, last: int) -> list[Record]:
         """The newest records so far."""
         for path in self._paths:
-            if path.suffix == ".gz":
+            if path.suffix in _PACKED or saved.is_gzip(path):
                 raise DoorsignError(f"{path} is compressed, so it won't grow: try audit list")
             logs = (log for match in expand(path) if match.exists() for log in logs_at(match))
             if any(map(serverlog.format_of, logs)):
                 raise DoorsignError(f"{path} is a PostgreSQL server's log: try audit list")
         self._look()
         if not self._logs:
-            logger.warning("waiting for a log at %s", ", ".join(map(str, self._paths)))
+            logger.warning("doorsign: waiting for a log at %s", ", ".join(map(str, self._paths)))
         for log in self._logs.values():
             log.skip_to_last(last)
         records = [record for log in self._logs.values() for record in log.news()]
         if len(self._logs) > 1:
-            records.sort(key=lambda record: record.time.timestamp())
+            records.sort(key=lambda record: record.time)
         return records[-last:] if last else records
 
     def news(self) -> Iterator[Record]:
@@ -123,4 +118,4 @@ class Tail:
 
     def _named(self) -> Iterable[Path]:
         matches = (match for path in self._paths for match in expand(path))
-        return (m / FILE_NAME if m.is_dir() else m for m in matches if m.suffix != ".gz")
+        return (m / FILE_NAME if m.is_dir() else m for m in matches if m.suffix not in _PACKED)

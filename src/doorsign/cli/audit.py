@@ -1,26 +1,16 @@
 """`doorsign audit list`, `tail` and `report`."""
 
 import argparse
-import re
-import signal
 import sys
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import msgspec
-
-from doorsign import audit, files
-from doorsign.audit import Record, sources
-from doorsign.audit.tail import Tail
+from doorsign import audit
 from doorsign.cli import FINE, common
-from doorsign.doors.ssh.installation import Installation
 from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
-
-_ROW = "{:19}  {:16}  {:9}  {:8}  {:10}  {}"
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -64,23 +54,24 @@ def _count(text: str) -> int:
 
 @common.explained
 def _time(text: str) -> datetime:
-    try:
-        if age := re.fullmatch(r"(\d+)([mhdw])", text):
-            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
-        time = datetime.fromisoformat(text)
+    with suppress(ValueError, OverflowError):
+        return datetime.now(UTC) - timedelta(seconds=common.seconds_in(text))
+    with suppress(ValueError, OverflowError):
+        time = datetime.fromisoformat(text.upper())
         return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise ValueError(
-            f"{text!r} is not a time: write 2027-01-31, 2027-01-31T09:00+01:00, 30m, 24h, 7d or 2w"
-        ) from None
+    raise ValueError(
+        f"{text!r} is not a time: write 2027-01-31, 2027-01-31T09:00+01:00, 30m, 24h, 7d or 2w"
+    )
 
 
 def list_records(args: argparse.Namespace) -> int:
     """print the records, one to a line"""
+    from doorsign.audit import sources
+
     logs = sources.find(args.paths or usual_folders())
     records = (record for log in logs for record in audit.read(log))
     if args.json:
-        sys.stdout.buffer.writelines(map(_line, records))
+        sys.stdout.buffer.writelines(map(audit.Record.line, records))
     else:
         print_table(records)
     return FINE
@@ -88,11 +79,13 @@ def list_records(args: argparse.Namespace) -> int:
 
 def tail(args: argparse.Namespace) -> int:
     """print the last records, then each new one as it is written"""
+    from doorsign.audit.tail import Tail
+
     with closing(Tail(args.paths or usual_folders() or [audit.default_state_dir()])) as logs:
         records = logs.follow(args.n)
         if args.json:
             for record in records:
-                sys.stdout.buffer.write(_line(record))
+                sys.stdout.buffer.write(record.line())
                 sys.stdout.flush()
         else:
             sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
@@ -102,7 +95,10 @@ def tail(args: argparse.Namespace) -> int:
 
 def report(args: argparse.Namespace) -> int:
     """count who withdrew and who ignored the sign"""
-    from doorsign.audit import render  # DuckDB is slow to load
+    import signal
+
+    from doorsign import files
+    from doorsign.audit import render, sources
     from doorsign.audit.report import summarize
 
     if args.since and args.until and args.since >= args.until:
@@ -139,27 +135,35 @@ def _check_page(page: Path, logs: list[Path]) -> None:
         raise DoorsignError(f"--html would replace {page}: give it a name such as report.html")
 
 
-def _line(record: Record) -> bytes:
-    return msgspec.json.encode(record) + b"\n"
-
-
 def usual_folders() -> list[Path]:
+    from doorsign.doors.ssh.installation import Installation
+
     folders = [audit.default_state_dir()]
     if ssh_door := Installation.find():
         folders.append(Path(ssh_door.state_dir))
     return [folder for folder in dict.fromkeys(folders) if folder.exists()]
 
 
-def print_table(records: Iterable[Record]) -> None:
+def print_table(records: Iterable["audit.Record"]) -> None:
     """Columns are of fixed width, so that a log of any length can stream through."""
-    print(_ROW.format("TIME (UTC)", "ID", "EVENT", "SIGNAL", "DOOR", "WHO"))
-    for record in records:
-        who = common.who(record.protocol, record.user, record.client)
-        who = who if record.id else f"{record.count} records"
-        extras = {"db": record.database, "app": record.application, "cause": record.cause}
-        extras |= {"halt": record.halt, "grant": record.grant}
-        who += "".join(f" {key}={value}" for key, value in extras.items() if value)
-        cells = (record.id, record.event, record.directive, record.protocol)
-        time = f"{record.time.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
-        row = _ROW.format(time, *(cell or "-" for cell in cells), who)
-        print(printable(row + " (agent)" * bool(record.agent), limit=400))
+    print("TIME (UTC)           ID                EVENT      SIGNAL    DOOR        WHO")
+    sys.stdout.writelines(map(_row, records))
+
+
+def _row(record: "audit.Record") -> str:
+    who = common.who(record.protocol, record.user, record.client)
+    row = (
+        f"{record.time.isoformat(' ')[:19]}  {record.id or '-':16}  {record.event:9}  "
+        f"{record.directive or '-':8}  {record.protocol or '-':10}  "
+        f"{who if record.id else f'{record.count} records'}"
+    )
+    for name, value in (
+        ("db", record.database),
+        ("app", record.application),
+        ("cause", record.cause),
+        ("halt", record.halt),
+        ("grant", record.grant),
+    ):
+        if value:
+            row += f" {name}={value}"
+    return printable(row + " (agent)" * bool(record.agent), limit=400) + "\n"

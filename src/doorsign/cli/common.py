@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 def subcommand(
@@ -54,13 +54,16 @@ def seconds(text: str) -> float:
     return number
 
 
+def seconds_in(text: str) -> float:
+    compact = text.lower().replace(" ", "")
+    if not re.fullmatch(r"0|(\d+(\.\d+)?[smhdw])+", compact):
+        raise ValueError("write it as 90s, 15m, 1h30m or 2d")
+    return sum(float(n) * _UNITS[unit] for n, unit in re.findall(r"([\d.]+)(\w)", compact))
+
+
 @explained
 def duration(text: str) -> float:
-    compact = text.lower().replace(" ", "")
-    if not re.fullmatch(r"0|(\d+(\.\d+)?[smhd])+", compact):
-        raise ValueError("write it as 90s, 15m, 1h30m or 2d")
-    total = sum(float(n) * _UNITS[unit] for n, unit in re.findall(r"([\d.]+)([smhd])", compact))
-    if total > 30 * _UNITS["d"]:
+    if (total := seconds_in(text)) > 30 * _UNITS["d"]:
         raise ValueError("the limit is 30d")
     return total
 
