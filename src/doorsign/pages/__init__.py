@@ -1,4 +1,4 @@
-"""What the HTML reports share: text is escaped, and `head.html` lets nothing run or be fetched."""
+"""What the HTML reports share: escaping, and a head that styles them and lets nothing run."""
 
 import jinja2
 
