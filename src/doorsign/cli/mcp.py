@@ -3,12 +3,7 @@
 import argparse
 import os
 
-from doorsign.agents.mcp.binding import Binding
-from doorsign.agents.mcp.client import tell
-from doorsign.agents.mcp.relay import Relay
-from doorsign.agents.mcp.session import HEADER_NAME
 from doorsign.errors import DoorsignError
-from doorsign.guard.calls import servers_among
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +22,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from doorsign.agents.mcp.binding import Binding
+    from doorsign.agents.mcp.client import tell
+    from doorsign.agents.mcp.relay import Relay
+    from doorsign.guard.calls import servers_among
+
     url, *rest = args.server
     if not url.lower().startswith(("http://", "https://")):
         if "://" in url:
@@ -47,6 +47,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _headers(args: argparse.Namespace) -> dict[str, str]:
     """No error repeats a value, which may be a secret."""
+    from doorsign.agents.mcp.session import HEADER_NAME
+
     given = [header.partition(":") for header in args.header]
     for name, equals, variable in (each.partition("=") for each in args.header_env):
         if not os.environ.get(variable):

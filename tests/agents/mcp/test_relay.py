@@ -72,7 +72,6 @@ def talk(home):
         b'{"id":[],"method":"tools/call","params":7}\n',
         b'{"id":{},"method":"notifications/cancelled","params":{"requestId":[]}}\n',
         b'[ {"id":1,"method":"tools/call"}, 3, [] ]\n',
-        pytest.param(b"[" * 100_000 + b"\n", id="deep"),
         *(b"not json\n", b"\n", b"[]\n", b"null\n", b'{"unfinished'),
     ],
 )
@@ -86,8 +85,33 @@ def test_bytes_pass_unchanged(talk, text):
 def test_nesting_near_the_recursion_limit(talk):
     for depth in range(800, 1010):
         text = b'[{"id":%s,"method":"tools/call"}]\n' % (b"[" * depth + b"]" * depth)
-        assert talk.relay.from_client(Message.read(text)).to_server[0].line == text
-        assert talk.relay.from_server(Message.read(text)) == text
+        if not (message := Message.read(text)).excess:
+            assert talk.relay.from_client(message).to_server[0].line == text
+            assert talk.relay.from_server(message) == text
+
+
+DEEP = b"[" * 1_000_000 + b"]" * 1_000_000
+
+
+@pytest.mark.parametrize("layout", [b'{"jsonrpc":"2.0","id":7,%s}\n', b'{%s, "id": 7}\r\n'])
+def test_what_cannot_be_checked_never_passes_and_leaves_no_one_waiting(talk, layout):
+    asking = layout % b'"method":"tools/call","params":{"x":%s,"id":8}' % DEEP
+    answer = layout % b'"result":{"x":%s,"id":8}' % DEEP
+    [], [refusal] = talk.client(asking)
+    [for_server], [] = talk.client(answer)
+    for error in refusal, for_server, talk.server(answer):
+        assert error["id"] == 7
+        assert "nested more deeply" in error["error"]["message"]
+    assert talk.relay.from_server(Message.read(asking)) == b""
+    assert len(talk.told) == 4
+
+
+def test_a_line_over_the_limit_keeps_only_its_ends():
+    lines, filling = Lines(), [b"x" * 65536] * 3000
+    chunks = [b'{"result":"', *filling, b'","id":"a"}\n1\n']
+    huge, after = (each for chunk in chunks for each in lines.feed(chunk))
+    assert (len(huge) < 70 << 20, after) == (True, b"1\n")
+    assert Message.read(huge).dropped().key == "a"
 
 
 def test_deny_binds_to_the_host_that_the_call_named(talk):

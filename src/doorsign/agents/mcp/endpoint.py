@@ -18,6 +18,7 @@ from doorsign.target import Target
 CONNECTIONS = 200
 CONNECT_SECONDS = 10
 _REDIRECTS = 5
+_NO_RETRIES = urllib3.Retry(False)  # a call may have run
 
 _current = threading.local()  # urllib3 doesn't say which connection it has given to a request
 
@@ -54,9 +55,11 @@ class Endpoint:
             | urllib3.make_headers(basic_auth=parts.auth and unquote(parts.auth))
         )
         self._headers.update(headers)
-        self._manager = _manager_for(self.target)
-        pool = self._manager.connection_from_url(self._url)
-        pool.ConnectionCls = _cuttable(pool.ConnectionCls)
+        self._pool = _manager_for(self.target).connection_from_url(self._url)
+        self._pool.ConnectionCls = _cuttable(self._pool.ConnectionCls)
+        is_forwarded = self._pool.proxy and parts.scheme == "http"  # and not tunnelled
+        self._origin = f"http://{parts.netloc}" if is_forwarded else ""
+        self._path = parts.request_uri
 
     def ask(
         self,
@@ -68,17 +71,18 @@ class Endpoint:
         look: Callable[[Response], object],
     ) -> Response:
         """`look` sees each response's head, even a redirect's. The body is left to be read."""
-        _current.handle, url = handle, self._url
+        _current.handle, url, path = handle, self._url, self._path
         every = self._headers.copy()
         every.update(headers)
         for _ in range(_REDIRECTS):
-            response = self._manager.urlopen(
+            response = self._pool.urlopen(
                 method,
-                url,
+                self._origin + path,
+                assert_same_host=False,  # that is checked below
                 redirect=False,
                 body=body,
                 headers=every,
-                retries=False,  # a call may have run
+                retries=_NO_RETRIES,
                 preload_content=False,
                 timeout=urllib3.Timeout(connect=patience or CONNECT_SECONDS, read=patience),
             )
@@ -92,6 +96,7 @@ class Endpoint:
                 raise DoorsignError(
                     f"its redirect ({response.status}) to {place!r} is not followed"
                 )
+            path = urllib3.util.parse_url(url).request_uri
         raise DoorsignError("it redirects too many times")
 
 

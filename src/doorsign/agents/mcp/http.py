@@ -13,7 +13,7 @@ from urllib3.exceptions import HTTPError
 
 from doorsign.agents.mcp.client import CHUNK, Client, in_background, on_ending, tell
 from doorsign.agents.mcp.endpoint import CONNECTIONS, Endpoint, Handle, close
-from doorsign.agents.mcp.messages import Message
+from doorsign.agents.mcp.messages import MAX_BYTES, Message
 from doorsign.agents.mcp.relay import Relay
 from doorsign.agents.mcp.session import Session
 from doorsign.agents.mcp.sse import Events
@@ -27,6 +27,7 @@ _ATTEMPTS = 3  # to open a stream again
 _STEADY = 30  # seconds, after which a stream that breaks had not failed to open
 _PAGES = 100  # of a list of tools
 _HEADER_MISMATCH = -32020
+_SIGNAL_HEADERS = ("Recuse-Signal", "X-Recuse")
 _FAILURES = (HTTPError, OSError, ValueError)
 _NOTHING = Message(b"", None)
 
@@ -172,7 +173,7 @@ class _Server:
                     if method == "POST" and not exchange.owed:
                         exchange.hurry()  # a server that leaves it open must not keep a thread
             elif kind == "application/json" and method == "POST":
-                if (answer := _one_line(response.read())).value is not None:
+                if (answer := _one_line(response.read(MAX_BYTES + 1))).value is not None:
                     yield _addressed(answer, exchange)
                 elif exchange.owed:
                     raise DoorsignError(f"it answered {_status(response)}, which is not JSON")
@@ -207,8 +208,8 @@ class _Server:
 
     def _ask(self, method: str, exchange: _Exchange, patience: float | None) -> Response:
         def look(response: Response) -> None:
-            names = ("Recuse-Signal", "X-Recuse")
-            if lines := [f"{n}: {value}" for n in names for value in response.headers.getlist(n)]:
+            said = response.headers.getlist
+            if lines := [f"{name}: {value}" for name in _SIGNAL_HEADERS for value in said(name)]:
                 self._relay.from_site(lines, [*exchange.owed])
             if exchange.message.get("method") == "initialize" and response.status < 300:
                 self._session.id = response.headers.get("Mcp-Session-Id", "")
@@ -224,8 +225,13 @@ class _Server:
 
 
 def _one_line(data: bytes) -> Message:
-    """In JSON, a line break can only be white space."""
-    return Message.read(data.strip().replace(b"\r", b" ").replace(b"\n", b" ") + b"\n")
+    """In JSON, a line break can only be white space. Most have none, and are not copied."""
+    if b"\r" in data or data.find(b"\n", 0, -1) >= 0:
+        data = data.replace(b"\r", b" ").replace(b"\n", b" ").strip()
+    message = Message.read(data if data.endswith(b"\n") else data + b"\n")
+    if message.excess:
+        raise DoorsignError(f"its answer {message.excess}")
+    return message
 
 
 def _addressed(answer: Message, exchange: _Exchange) -> Message:

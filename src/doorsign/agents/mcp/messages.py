@@ -1,6 +1,7 @@
 """JSON-RPC messages, one to a line. Each keeps its bytes, so that it can pass unchanged."""
 
 import json
+import re
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -11,37 +12,63 @@ from msgspec import Raw
 Json = dict[str, Any]
 
 FAILED = -32603  # JSON-RPC's "internal error"
+MAX_BYTES = 64 << 20
+_SLACK = 1 << 20  # far more than a chunk, so that what is left of a line is still over the limit
+_EDGE = 512
+TOO_LARGE = f"is over the limit of {MAX_BYTES >> 20} MB"
+TOO_DEEP = "is nested more deeply than the limit of Python's JSON parser"
+
+# The plain members with which an object starts and ends. Every SDK has its id and method there.
+_MEMBER = rb'\s*"\w+"\s*:\s*(?:"[^"\\]*"|-?\d+)\s*'
+_FIRST, _LAST = (
+    re.compile(rb"\s*\{((?:%s,)*)" % _MEMBER),
+    re.compile(rb"((?:,%s)*)\}\s*\Z" % _MEMBER),
+)
 
 
 class Lines:
-    """Cuts a stream into lines, with their endings."""
+    """Cuts a stream into lines, with their endings. One over the limit loses its middle."""
 
     def __init__(self) -> None:
         self._held: list[bytes] = []
+        self.size = 0  # of the unfinished line
 
     def feed(self, chunk: bytes) -> list[bytes]:
         """An empty chunk is the end, and gives up an unfinished line."""
         lines, start = [], 0
         while end := chunk.find(b"\n", start) + 1:
-            lines.append(b"".join([*self._held, chunk[start:end]]))
-            self._held, start = [], end
-        if start < len(chunk):
-            self._held.append(chunk[start:])
+            lines.append(self._take(chunk[start:end]))
+            start = end
+        if rest := chunk[start:]:
+            if self.size > MAX_BYTES + _SLACK:
+                del self._held[-2:-1]
+            self._held.append(rest)
+            self.size += len(rest)
         elif not chunk and self._held:
-            lines, self._held = [b"".join(self._held)], []
+            lines.append(self._take(b""))
         return lines
+
+    def _take(self, last: bytes) -> bytes:
+        held, self._held, self.size = self._held, [], 0
+        return b"".join([*held, last])
 
 
 class Message(NamedTuple):
     line: bytes
     value: Any  # None if the line is not JSON
+    excess: str = ""  # the limit that it is past. Then only an outline is kept, and no line.
 
     @classmethod
     def read(cls, line: bytes) -> "Message":
-        with suppress(ValueError, RecursionError):
-            return cls(line, msgspec.json.decode(line))
-        with suppress(ValueError, RecursionError):  # peers also take NaN, half a surrogate pair...
-            return cls(line, json.loads(line.decode("utf-8-sig", "replace")))
+        if len(line) > MAX_BYTES:
+            return cls(b"", _outline(line), TOO_LARGE)
+        try:
+            with suppress(ValueError):
+                return cls(line, msgspec.json.decode(line))
+            with suppress(ValueError):  # peers also take NaN, half a surrogate pair...
+                return cls(line, json.loads(line.decode("utf-8-sig", "replace")))
+        except RecursionError:
+            return cls(b"", _outline(line), TOO_DEEP)
         return cls(line, None)
 
     @classmethod
@@ -96,6 +123,12 @@ class Message(NamedTuple):
     def failed(self, cause: str) -> "Message":
         return self.answered(error={"code": FAILED, "message": cause})
 
+    def dropped(self) -> "Message":
+        """The error that stands for a message past a limit, or that answers it."""
+        return self.failed(
+            f"doorsign: the {'request' if self.has('method') else 'answer'} {self.excess}"
+        )
+
     def refused(self, why: str) -> "Message":
         if self.get("method") != "tools/call":
             return self.failed(why)
@@ -130,6 +163,13 @@ def at(value: Any, *path: str) -> Any:
 def key_of(identifier: object) -> Hashable:
     """An id or a token, fit for a dict. 1 and "1" differ, and all that are not valid are alike."""
     return () if isinstance(identifier, list | dict) else identifier
+
+
+def _outline(line: bytes) -> Any:
+    first, last = _FIRST.match(line[:_EDGE]), _LAST.search(line[-_EDGE:])
+    with suppress(ValueError):
+        return json.loads(b'{%s"":0%s}' % (first[1] if first else b"", last[1] if last else b""))
+    return {}
 
 
 def _text(text: str) -> Json:

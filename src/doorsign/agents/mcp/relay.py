@@ -2,6 +2,7 @@
 
 Invariants:
 - A message keeps its bytes unless the guard has something to say, and passes if the guard fails.
+- A message past a limit can't be checked, and never passes. Whoever waits for it gets an error.
 - Only the client's requests are remembered, so the server's ids can't be confused with them.
 - One thread calls `from_client` and `due`. Any number may call the rest: what they share is only
   touched by single dict operations.
@@ -56,6 +57,9 @@ class Relay:
         self._faults: set[type] = set()
 
     def from_client(self, message: Message) -> Sends:
+        if message.excess:
+            errors = self._dropped(message)
+            return Sends([], errors) if message.has("method") else Sends(errors, [])
         sends, parts = Sends([], []), message.parts()
         for part in parts:
             if call := _call_in(part):
@@ -90,6 +94,10 @@ class Relay:
 
     def from_server(self, message: Message, during: Hashable = None) -> bytes:
         """The line for the client. `during` is the request on whose stream the message came."""
+        if message.excess:
+            if not (errors := self._dropped(message)) or message.has("method"):
+                return b""
+            [message] = errors
         parts = message.parts()
         passed = [self._safely(self._heard, part, during) or part for part in parts]
         return message.line if passed == parts else message.having(passed).line
@@ -102,6 +110,10 @@ class Relay:
         verdict = self._safely(self._binding.site_said, lines) or Verdict()
         for opened in filter(None, map(self._open.get, requests)):
             opened.note = verdict.for_model or opened.note
+
+    def _dropped(self, message: Message) -> list[Message]:
+        self._binding.tell(f"doorsign: dropped a message that {message.excess}")
+        return [message.dropped()] * message.has("id")
 
     def _settle(self, call: Call, request: Message, verdict: Verdict, sends: Sends) -> None:
         if verdict.blocked:

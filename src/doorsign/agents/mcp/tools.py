@@ -49,6 +49,8 @@ def serve(tools: Sequence[Tool]) -> int:
 
 
 def answer(message: Message, tools: Sequence[Tool]) -> Message | None:
+    if message.excess:
+        return message.dropped()
     if message.value is None:
         return _error(message, _NOT_JSON, "the line is not JSON")
     replies = [_reply(part, tools) for part in message.parts() if part.is_request]
