@@ -21,6 +21,7 @@ from doorsign.attest import Collateral, Expectations, verify
 from doorsign.doors.door import Door
 from doorsign.doors.postgres.framing import Framer
 from doorsign.doors.postgres.login import Login, visit_from
+from doorsign.doors.postgres.refusals import Refusals
 from doorsign.signal.reader import Reader
 from tests.attest import vendors
 from tests.attest.pki import raw_signature
@@ -60,7 +61,7 @@ def handshake(folder):
         with suppress(pgwire.ProtocolError):
             body = pgwire.take_packet(bytearray(opening)) or b""
             visit = visit_from(pgwire.read_pairs(body[4:]), None)
-            login = Login(door, visit, client_tls=False, seen_as_itself=False)
+            login = Login(door, Refusals(door.log), visit, client_tls=False, seen_as_itself=False)
             try:
                 for number, turn in enumerate(turns):
                     (login.from_server if number % 2 else login.from_client)(turn)
@@ -84,7 +85,7 @@ def framing(_):
 
     def check(data):
         pieces, sent = data[1:].split(CUT), []
-        framer = Framer(lambda piece: sent.append(bytes(piece)))
+        framer = Framer(lambda piece: sent.append(bytes(piece)), hear=len)
         for number, piece in enumerate(pieces):
             if number == sum(data[:1]) % len(pieces):
                 framer.insert(ours)

@@ -1,6 +1,7 @@
 """The opening of a PostgreSQL connection, from either end: packets, and the switch to TLS."""
 
 import asyncio
+import socket
 import ssl
 from collections.abc import Callable
 from typing import TypeVar, cast
@@ -25,6 +26,16 @@ class Stream(asyncio.Protocol):
         self._finished = False
         self._changed = asyncio.Event()
 
+    @classmethod
+    async def connect(cls, place: tuple[str, int] | str | socket.socket) -> "Stream":
+        """To a host and port or a Unix socket's path, or on a socket that is connected."""
+        loop = asyncio.get_running_loop()
+        if isinstance(place, socket.socket):
+            return (await loop.create_connection(cls, sock=place))[1]
+        if isinstance(place, str):
+            return (await loop.create_unix_connection(cls, place))[1]
+        return (await loop.create_connection(cls, *place))[1]
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
 
@@ -43,8 +54,12 @@ class Stream(asyncio.Protocol):
         self.ended = True
         self._changed.set()
 
+    @property
+    def is_writable(self) -> bool:
+        return not (self._finished or self.transport.is_closing())
+
     def write(self, data: bytes) -> None:
-        if not self._finished and not self.transport.is_closing():
+        if self.is_writable:
             (self.tls or self.transport).write(data)
 
     def write_eof(self) -> None:

@@ -23,6 +23,13 @@ IDLE = READY + b"I"
 AUTH_OK = struct.pack("!I", 0)
 AUTH_SASL = struct.pack("!I", 10)
 
+# SQLSTATEs
+REJECTED = "08004"
+PROTOCOL_VIOLATION = "08P01"
+NOT_AUTHORIZED = "28000"
+ADMIN_SHUTDOWN = "57P01"
+CANNOT_CONNECT_NOW = "57P03"  # the one that makes pg_isready fail, and libpq try its next host
+
 MAX_STARTUP = 10_004  # the server's own limit, and the length word
 MAX_NAME = 63  # the server cuts user, database and application names to this many bytes
 

@@ -2,6 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doorsign.doors.postgres import framing
+from doorsign.doors.postgres.activity import Activity, State
 from tests.support.postgres import message
 
 OURS = message(b"N", b"ours")
@@ -17,7 +18,7 @@ def test_ours_goes_between_messages_wherever_the_stream_is_cut(sizes, data, last
     cuts = sorted(data.draw(st.lists(st.sampled_from([0, *near]) | st.integers(0, len(stream)))))
     pieces = [stream[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
     moment = data.draw(st.integers(0, len(pieces) - 1))
-    framer = framing.Framer(sent.append)
+    framer = framing.Framer(sent.append, hear=len)
     for index, piece in enumerate(pieces):
         if index == moment:
             framer.insert(OURS, then=(lambda: ended.append(True)) if last else None)
@@ -31,8 +32,26 @@ def test_ours_goes_between_messages_wherever_the_stream_is_cut(sizes, data, last
 
 
 def test_half_a_row_keeps_nothing_waiting_and_is_not_lost():
-    framer = framing.Framer((sent := []).append)
+    framer = framing.Framer((sent := []).append, hear=len)
     framer.feed(half := message(b"D", b"x" * 99)[:50])
     framer.insert(OURS)
     framer.flush()
     assert sent == [OURS, half]
+
+
+def test_only_the_servers_own_word_makes_a_session_idle():
+    activity = Activity(write_server=len)
+    framer = framing.Framer(write=len, hear=activity.hear)
+
+    def after(data):
+        framer.feed(data)
+        return activity.state
+
+    assert after(message(b"D", idle := message(b"Z", b"I"))) is State.BUSY
+    assert (after(idle[:3]), after(idle[3:])) == (State.BUSY, State.IDLE)
+    activity.ask(b"begin")
+    began = activity.began
+    assert (activity.state, began > 0) == (State.BUSY, True)
+    assert after(message(b"C", b"BEGIN\0") + message(b"Z", b"T")) is State.IN_TRANSACTION
+    activity.ask(b"update")
+    assert (activity.state, activity.began) == (State.BUSY, began)

@@ -5,9 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doorsign import pgwire
+from doorsign.audit import AuditLog
 from doorsign.doors.door import Door
+from doorsign.doors.postgres import refusals
 from doorsign.doors.postgres.login import MAX_EARLY, Login, Stage, visit_from
-from tests.support import POLICY
+from tests.support import POLICY, records
 from tests.support.postgres import message, query
 
 CHALLENGE = message(b"R", b"\0\0\0\3")
@@ -20,7 +22,9 @@ def login(tmp_path_factory):
     folder = tmp_path_factory.mktemp("door")
     (folder / "policy.toml").write_text(POLICY)
     door, visit = Door(folder / "policy.toml", folder), visit_from({"user": "app"}, None)
-    return lambda: Login(door, visit, client_tls=False, seen_as_itself=False)
+    return lambda: Login(
+        door, refusals.Refusals(door.log), visit, client_tls=False, seen_as_itself=False
+    )
 
 
 def kinds(data):
@@ -55,6 +59,18 @@ def test_an_early_query_waits_for_the_server_to_be_ready(login):
 def test_what_waits_is_limited(login):
     with pytest.raises(pgwire.ProtocolError, match="before login ended"):
         login().from_client(query("x" * MAX_EARLY))
+
+
+def test_refusals_are_recorded_again_in_the_next_period(tmp_path, monkeypatch):
+    log, visit = AuditLog(tmp_path), visit_from({"user": "app"}, None)
+    capped = refusals.Refusals(log)
+    for period in (60, 0, 0):
+        monkeypatch.setattr(refusals, "PERIOD", period)
+        for _ in range(refusals.MAX_RECORDS + 1):
+            capped.add(visit, "network")
+        capped.tick()
+    allowed = [None] * refusals.MAX_RECORDS
+    assert [r.get("count") for r in records(log.path)] == [*allowed, len(allowed) + 2, *allowed, 1]
 
 
 def test_names_are_cut_as_the_server_cuts_them():

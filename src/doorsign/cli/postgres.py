@@ -2,23 +2,20 @@
 
 import argparse
 import os
-from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
-from doorsign import policy
-from doorsign.audit import default_state_dir
-from doorsign.audit.copies import PLACES
 from doorsign.cli import FINE, MISUSE, common, doors
-from doorsign.doors.postgres.settings import Endpoint, Settings, UpstreamTLS
 from doorsign.errors import DoorsignError
-from doorsign.policy import values
 from doorsign.quoting import printable
 
 if TYPE_CHECKING:
+    from doorsign.doors.postgres.settings import Endpoint
     from doorsign.doors.postgres.trigger_install import Outcome, Server
+    from doorsign.policy.conditions import Network
 
-DEFAULT_LISTEN = Endpoint("127.0.0.1", 6543)
+DEFAULT_LISTEN = "127.0.0.1:6543"
+MAX_WORKERS = 256
 TIMEOUTS = {
     "handshake": (10, "for a client's first packet, and for reaching the server"),
     "login": (60, "from then until the server is ready"),
@@ -56,12 +53,12 @@ def _configure_psql(command: argparse.ArgumentParser) -> None:
 
 def _configure_proxy(command: argparse.ArgumentParser) -> None:
     command.epilog = "An ADDRESS is HOST:PORT, [IPV6]:PORT, or /SOCKET/FOLDER:PORT."
-    doors.add_options(command, copies=PLACES)
-    add, endpoint = command.add_argument, common.explained(Endpoint.parse)
-    add("--upstream", type=endpoint, required=True, metavar="ADDRESS", help="the real server")
+    doors.add_options(command)
+    add = command.add_argument
+    add("--upstream", type=_endpoint, required=True, metavar="ADDRESS", help="the real server")
     add(
         "--listen",
-        type=endpoint,
+        type=_endpoint,
         action="append",
         metavar="ADDRESS",
         help=f"may be repeated (default: {DEFAULT_LISTEN})",
@@ -70,7 +67,7 @@ def _configure_proxy(command: argparse.ArgumentParser) -> None:
     add("--tls-key", type=Path, metavar="FILE", help="its key")
     add(
         "--allow",
-        type=common.explained(lambda text: [values.network(part) for part in text.split(",")]),
+        type=_networks,
         action="extend",
         default=[],
         metavar="NETWORK",
@@ -78,12 +75,12 @@ def _configure_proxy(command: argparse.ArgumentParser) -> None:
     )
     add(
         "--upstream-tls",
-        choices=get_args(UpstreamTLS),
+        choices=("auto", "verify", "unverified", "off"),
         default="auto",
         help="auto: TLS if offered on this machine, and verified TLS to any other (the default)",
     )
     add("--upstream-ca", type=Path, metavar="FILE", help="verify the server against this issuer")
-    add("--workers", type=common.explained(_workers), default=1, metavar="N", help="(default: 1)")
+    add("--workers", type=_workers, default=1, metavar="N", help="processes (default: 1)")
     for name, (default, purpose) in TIMEOUTS.items():
         text = f"{purpose} (default: {default})"
         add(f"--{name}-timeout", type=common.seconds, default=default, metavar="SECONDS", help=text)
@@ -91,6 +88,7 @@ def _configure_proxy(command: argparse.ArgumentParser) -> None:
 
 def sql(args: argparse.Namespace) -> int:
     """print the SQL that adds a login trigger to one database of PostgreSQL 17+"""
+    from doorsign import policy
     from doorsign.doors.postgres import trigger
 
     print(trigger.sql(policy.load(args.policy)), end="")
@@ -99,6 +97,7 @@ def sql(args: argparse.Namespace) -> int:
 
 def install(args: argparse.Namespace) -> int:
     """add the signal to each login of PostgreSQL 17+, with a trigger in each database"""
+    from doorsign import policy
     from doorsign.doors.postgres import trigger
 
     rules = policy.load(args.policy)
@@ -169,20 +168,41 @@ def _show(
 
 def proxy(args: argparse.Namespace) -> int:
     """stand in front of a server, and add the signal to each login"""
+    from dataclasses import fields
+
+    from doorsign.audit import default_state_dir
+    from doorsign.doors import daemon
     from doorsign.doors.door import Door
     from doorsign.doors.postgres import workers
     from doorsign.doors.postgres.proxy import Proxy
+    from doorsign.doors.postgres.settings import Settings
 
     doors.log_to_stderr()
-    args.listen, args.allow = tuple(args.listen or [DEFAULT_LISTEN]), tuple(args.allow)
+    args.listen, args.allow = tuple(args.listen or [_endpoint(DEFAULT_LISTEN)]), tuple(args.allow)
     settings = Settings(**{field.name: getattr(args, field.name) for field in fields(Settings)})
     door = Door(args.policy, args.state_dir or default_state_dir(), audit_to=args.audit_to or ())
     door.log.prepare()
-    workers.run(Proxy(settings, door), doors.metrics_listener(args.metrics))
+    metrics = daemon.listen(args.metrics, "metrics") if args.metrics else None
+    workers.run(Proxy(settings, door), metrics)
     return FINE
 
 
+@common.explained
+def _endpoint(text: str) -> "Endpoint":
+    from doorsign.doors.postgres.settings import Endpoint
+
+    return Endpoint.parse(text)
+
+
+@common.explained
+def _networks(text: str) -> list["Network"]:
+    from doorsign.policy import values
+
+    return [values.network(part) for part in text.split(",")]
+
+
+@common.explained
 def _workers(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= 256:
-        raise ValueError("it must be from 1 to 256")
+    if not text.isdecimal() or not 1 <= int(text) <= MAX_WORKERS:
+        raise ValueError(f"it must be from 1 to {MAX_WORKERS}")
     return int(text)

@@ -1,4 +1,4 @@
-"""What a PostgreSQL address says to a startup packet, when no password follows."""
+"""What a PostgreSQL address's greeting shows of the proxy there, and of its server."""
 
 import asyncio
 from collections.abc import Mapping
@@ -6,11 +6,10 @@ from typing import Literal, NamedTuple
 
 from doorsign import pgwire
 from doorsign.doctor.machine import TIMEOUT
-from doorsign.doors.postgres.proxy import CANNOT_CONNECT_NOW
+from doorsign.doors.postgres.login import NO_PASSWORD
 from doorsign.doors.postgres.settings import Endpoint
 from doorsign.pgstream import Stream
-from doorsign.probe.postgres import MAX_MESSAGE
-from doorsign.tls import unverified_context
+from doorsign.probe.postgres import Greeting, greet
 
 
 class Reply(NamedTuple):
@@ -19,38 +18,19 @@ class Reply(NamedTuple):
 
 
 def ask(place: Endpoint, parameters: Mapping[str, str]) -> Reply:
+    async def meet() -> Greeting:
+        server = await Stream.connect(place.path or place)
+        return await greet(server, None if place.path else place.host, parameters)
+
     try:
-        return asyncio.run(asyncio.wait_for(_ask(place, parameters), TIMEOUT))
+        greeting = asyncio.run(asyncio.wait_for(meet(), TIMEOUT))
     except (OSError, pgwire.ProtocolError) as error:
         return Reply("down", str(error) or f"no answer in {TIMEOUT} seconds")
-
-
-async def _ask(place: Endpoint, parameters: Mapping[str, str]) -> Reply:
-    loop, server = asyncio.get_running_loop(), Stream()
-    if place.path:
-        await loop.create_unix_connection(lambda: server, place.path)
-    else:
-        await loop.create_connection(lambda: server, *place)
-    try:
-        if not place.path:
-            await server.request_tls(unverified_context(), place.host)
-        server.write(pgwire.startup(parameters))
-        while True:
-            kind, body = await server.read(lambda unread: pgwire.take_message(unread, MAX_MESSAGE))
-            if kind == b"S":
-                return Reply("probed", pgwire.read_pairs(body).get(pgwire.SIGNAL_PARAMETER, ""))
-            if kind == b"R":
-                return Reply("trusted" if body == pgwire.AUTH_OK else "challenged")
-            if kind == b"E":
-                return _refusal(pgwire.read_report(body))
-    finally:
-        server.transport.abort()
-
-
-def _refusal(report: dict[str, str]) -> Reply:
-    text = report.get("M", "")
-    if report.get("C") == CANNOT_CONNECT_NOW:
-        return Reply("down", text)
-    if text.startswith("doorsign refused a login that the server accepted"):
+    if greeting.admitted or greeting.text == NO_PASSWORD:
         return Reply("trusted")
-    return Reply("turned away" if text.startswith("doorsign:") else "rejected", text)
+    if greeting.end == "probed" or greeting.end == "challenged":
+        return Reply(greeting.end, greeting.text)
+    if greeting.sqlstate == pgwire.CANNOT_CONNECT_NOW:
+        return Reply("down", greeting.text)
+    is_proxys = greeting.text.startswith("doorsign:")
+    return Reply("turned away" if is_proxys else "rejected", greeting.text)

@@ -8,6 +8,8 @@ from collections.abc import Callable
 
 from doorsign.errors import DoorsignError
 
+QUIET = 60  # seconds between complaints: at the limit, each client that leaves ends a shortage
+
 logger = logging.getLogger(__name__)
 
 
@@ -41,7 +43,7 @@ class Acceptor:
     ) -> None:
         self._listener, self._serve, self._is_full = listener, serve, is_full
         self._loop = asyncio.get_running_loop()
-        self._failing = False
+        self._quiet_until = 0.0
         listener.setblocking(False)
         self._listen()
 
@@ -61,13 +63,12 @@ class Acceptor:
         except (BlockingIOError, ConnectionAbortedError):
             return  # another worker took it, or it left
         except OSError as error:
-            if not self._failing:
+            if self._loop.time() >= self._quiet_until:
                 logger.error("new clients have to wait: %s", error)
-            self._failing = True
+                self._quiet_until = self._loop.time() + QUIET
             self._loop.remove_reader(self._listener.fileno())
             self._loop.call_later(0.1, self._listen)
             return
-        self._failing = False
         client.setblocking(False)
         self._serve(client)
 

@@ -12,7 +12,7 @@ import psycopg
 import pytest
 
 from doorsign import scan
-from tests.support import eventually, free_port, memory_kb, records, run, stories
+from tests.support import doorsign, eventually, free_port, memory_kb, records, run, stories
 from tests.support.postgres import SSL_REQUEST, dial, message, query, receive, startup
 
 
@@ -64,6 +64,13 @@ def test_it_keeps_accepting_after_running_out_of_descriptors(start):
         assert established.execute("select 1").fetchone() == (1,)
     eventually(lambda: proxy.psql("select 2", check=False).stdout == "2\n")
     assert list(stories(proxy.log, 2).values()) == [["signalled", "went_on", "closed"]] * 2
+    assert proxy.stderr.read_text().count("have to wait") == 1
+
+
+def test_a_timeout_of_nothing_is_misuse():
+    words = ("--policy", "unread.toml", "--upstream", "127.0.0.1:1", "--login-timeout", "0")
+    done = doorsign("postgres", "proxy", *words)
+    assert (done.returncode, "would let nobody in" in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("workers", ["1", "3"])

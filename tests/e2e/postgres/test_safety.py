@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from tests.support import DOORSIGN, eventually, free_port, records, require
+from doorsign.doors.postgres.refusals import MAX_RECORDS
+from tests.support import DOORSIGN, doorsign, eventually, free_port, records, require
 from tests.support import postgres as pg
 from tests.support.postgres import UNPRIVILEGED, dial, message, query, receive, startup
 
@@ -22,6 +23,22 @@ def test_trust_does_not_reach_another_address(proxy, server, before):
     assert server.value("select to_regclass('got_in')") is None
     ((event, cause, client),) = [(r["event"], r["cause"], r["client"]) for r in records(proxy.log)]
     assert (event, cause, client) == ("refused", "no-password", "127.0.0.2")
+
+
+def test_a_flood_of_refusals_is_counted_and_hides_no_other_kind(start):
+    proxy = start("--allow", "127.0.0.2")
+    for source in ["127.0.0.3"] * (MAX_RECORDS + 30) + ["127.0.0.2"]:
+        with dial(proxy.port, source) as sock:
+            sock.sendall(startup())
+            assert receive(sock)[-1][0] == b"E"
+    proxy.process.terminate()
+    proxy.process.wait(10)
+    assert [(r["event"], r["cause"], r.get("count")) for r in records(proxy.log)] == [
+        *[("refused", "network", None)] * MAX_RECORDS,
+        ("refused", "no-password", None),
+        ("lost", "network", 30),
+    ]
+    assert "30 records" in doorsign("audit", "report", proxy.log).stderr
 
 
 def test_a_unix_sockets_trust_is_for_the_proxys_own_uid(start, server):

@@ -1,16 +1,17 @@
 """End the server's side of terminated sessions, in an order that lets as little finish as it can.
 
 Ending a session frees its locks, and a statement that was waiting for them would then run to its
-commit. So running queries are cancelled first, the youngest transaction first. Idle sessions can
-do no more harm, and those in a transaction hold locks: they go last.
+commit. So running queries are cancelled first, the youngest transaction first. Sessions that
+look idle are cancelled next, as a pipeline may be running. Those in a transaction hold locks: they
+go last.
 """
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from enum import IntEnum
 from typing import NamedTuple
 
+from doorsign.doors.postgres.activity import State
 from doorsign.errors import DoorsignError
 
 AT_ONCE = 24  # cancel requests. The server forks for each, and each takes a spare descriptor.
@@ -19,15 +20,9 @@ HEAD_START = 0.6  # seconds, for other workers' cancels, and for sessions that w
 logger = logging.getLogger(__name__)
 
 
-class State(IntEnum):
-    BUSY = 0
-    IDLE = 1  # as far as we can see: a pipeline may still be running, so it too is cancelled
-    IN_TRANSACTION = 2
-
-
 class Backend(NamedTuple):
     state: State
-    since: float  # when its transaction began
+    began: float  # when its transaction did
     key: bytes
     reset: Callable[[], None]  # its connection
 
@@ -53,7 +48,7 @@ class Ender:
             if state is not State.BUSY and clock() < idle_from:
                 await asyncio.sleep(0.02)
                 continue
-            wave = sorted((b for b in self._waiting if b.state is state), key=lambda b: -b.since)
+            wave = sorted((b for b in self._waiting if b.state is state), key=lambda b: -b.began)
             self._waiting = [backend for backend in self._waiting if backend.state is not state]
             await asyncio.gather(*map(self._end, wave))
             self.unfinished -= len(wave)

@@ -16,14 +16,14 @@ _length = struct.Struct("!xI").unpack_from  # of a message, not counting its fir
 
 
 class Framer:
-    def __init__(self, write: Callable[[bytes], None]) -> None:
-        self._write = write
+    def __init__(self, write: Callable[[bytes], None], hear: Callable[[bytes], None]) -> None:
+        """`hear` gets the first six bytes of each read's last message: all of a ReadyForQuery."""
+        self._write, self._hear = write, hear
         self._held = b""
         self._owed = 0  # what remains of a long message, whose start has gone out
         self._ours = b""
         self._then: Callable[[], None] | None = None
         self._ended = False
-        self.tail = b""  # the last bytes from the server, where a ReadyForQuery would be
 
     def feed(self, data: bytes) -> None:
         """This runs for every read from the server."""
@@ -31,17 +31,19 @@ class Framer:
             data = self._resume(data)
         if self._ended:
             return
-        at, size, end, self.tail = 0, 0, len(data), data[-6:]
+        at, size, end = 0, 0, len(data)
         try:
             while at < end:
                 at += (size := _length(data, at)[0] + 1)
         except struct.error:  # a header is cut
             at += (size := 5)
-        if at != end:
+        last = at - size
+        self._hear(data[last : last + 6])
+        if at > end:
             if size > MAX_HELD:
                 self._owed = at - end
             else:
-                data, self._held = data[: at - size], data[at - size :]
+                data, self._held = data[:last], data[last:]
         if data:
             self._write(data)
 

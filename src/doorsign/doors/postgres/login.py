@@ -12,6 +12,7 @@ from enum import Enum, auto
 
 from doorsign import pgwire
 from doorsign.doors.door import Door
+from doorsign.doors.postgres.refusals import Refusals
 from doorsign.doors.session import Session
 from doorsign.policy import Visit
 from doorsign.policy.conditions import Address, declares_agent
@@ -20,7 +21,7 @@ MAX_PASSWORD = 65_539  # the server's own limit for a token, and the length word
 MAX_EARLY = 1 << 18  # what a client may send before the server is ready
 MAX_SERVER_MESSAGE = 1 << 24
 
-NOT_AUTHORIZED = "28000"
+NO_PASSWORD = "doorsign refused a login that the server accepted without a password"
 
 
 class Stage(Enum):
@@ -35,26 +36,36 @@ def visit_from(
     parameters: dict[str, str], address: Address | None, server: tuple[str, int] | None = None
 ) -> Visit:
     user = pgwire.name(parameters.get("user", ""))
-    visit = Visit("postgres", user, address, pgwire.name(parameters.get("database", "")) or user)
-    return _named(replace(visit, server=server), parameters.get("application_name", ""))
+    database = pgwire.name(parameters.get("database", "")) or user
+    visit = Visit("postgres", user, address, database, server=server)
+    return _named(visit, parameters.get("application_name", ""))
 
 
 def _named(visit: Visit, application: str) -> Visit:
-    agent = declares_agent(application)
-    return replace(visit, application=pgwire.name(application) or None, agent=agent)
+    if (name := pgwire.name(application) or None) == visit.application:
+        return visit
+    return replace(visit, application=name, agent=declares_agent(application))
 
 
 class Login:
     """Feed it what arrives, and send on what it leaves in `to_client` and `to_server`."""
 
-    def __init__(self, door: Door, visit: Visit, *, client_tls: bool, seen_as_itself: bool) -> None:
+    def __init__(
+        self,
+        door: Door,
+        refusals: Refusals,
+        visit: Visit,
+        *,
+        client_tls: bool,
+        seen_as_itself: bool,
+    ) -> None:
         """`seen_as_itself`: the server would see this client as it sees the proxy."""
         self.stage = Stage.LOGIN
         self.session: Session | None = None  # once the server is ready
         self.cancel_key = b""
         self.to_client, self.to_server = bytearray(), bytearray()
         self._from_client, self._from_server = bytearray(), bytearray()
-        self._door, self._visit = door, visit
+        self._door, self._refusals, self._visit = door, refusals, visit
         self._client_tls = client_tls
         self._may_enter = seen_as_itself
 
@@ -99,8 +110,9 @@ class Login:
                 self._ready(body)
             else:
                 # The server's word on the name is final: `options` or the role may have set it.
-                if kind == b"S" and (name := pgwire.read_pairs(body).get("application_name")):
-                    self._visit = _named(self._visit, name)
+                if kind == b"S" and body.startswith(b"application_name\0"):
+                    if name := pgwire.read_pairs(body).get("application_name"):
+                        self._visit = _named(self._visit, name)
                 elif kind == b"K":
                     self.cancel_key = body
                 self.to_client += pgwire.message(kind, body)
@@ -109,17 +121,17 @@ class Login:
         if body != pgwire.AUTH_OK:
             self._may_enter = True  # it was challenged
         elif not self._may_enter:
-            self._door.turn_away(self._visit, "no-password")
-            return self._refuse(
-                "doorsign refused a login that the server accepted without a password",
+            self._refusals.add(self._visit, "no-password")
+            self._refuse(
+                NO_PASSWORD,
                 "The server saw the proxy and not this client, so its trust was not meant for the "
                 "client. Make pg_hba.conf ask the proxy's connections for a password.",
             )
+            return
         if body.startswith(pgwire.AUTH_SASL) and not self._client_tls:
             # libpq takes an offer of channel binding without TLS for an attack, and gives up.
             body = body.replace(b"SCRAM-SHA-256-PLUS\0", b"")
         self.to_client += pgwire.message(b"R", body)
-        return None
 
     def _ready(self, body: bytes) -> None:
         session = self.session = self._door.meet(self._visit)
@@ -139,8 +151,8 @@ class Login:
             self._relay(Stage.RELAY)
 
     def _refuse(self, text: str, detail: str) -> None:
-        self.to_client += pgwire.fatal(NOT_AUTHORIZED, text, detail)
-        self.to_server += pgwire.message(b"X")
+        self.to_client += pgwire.fatal(pgwire.NOT_AUTHORIZED, text, detail)
+        self.to_server += pgwire.TERMINATE
         self.stage = Stage.REFUSED
 
     def _relay(self, stage: Stage) -> None:

@@ -5,15 +5,17 @@ import logging
 import os
 import socket
 from collections.abc import Coroutine
-from dataclasses import dataclass
+from contextlib import suppress
+from typing import NamedTuple
 
 from doorsign import pgwire
 from doorsign.doors import daemon
 from doorsign.doors.door import Door
 from doorsign.doors.postgres.ending import Backend, Ender
 from doorsign.doors.postgres.identity import load_identity
-from doorsign.doors.postgres.login import NOT_AUTHORIZED, Login, visit_from
-from doorsign.doors.postgres.relay import PROTOCOL_VIOLATION, Relay
+from doorsign.doors.postgres.login import Login, visit_from
+from doorsign.doors.postgres.refusals import Refusals
+from doorsign.doors.postgres.relay import Relay
 from doorsign.doors.postgres.settings import Settings
 from doorsign.doors.postgres.upstream import Upstream, UpstreamError, seen_as
 from doorsign.doors.reloading import Reloading
@@ -21,8 +23,6 @@ from doorsign.pgstream import Stream
 from doorsign.policy import Visit, client_address
 from doorsign.policy.conditions import Address, Networks
 
-CANNOT_CONNECT_NOW = "57P03"  # the one code that makes pg_isready fail, and libpq try its next host
-REJECTED = "08004"
 SPARE_DESCRIPTORS = 32
 
 BINDING_WARNING = """\
@@ -35,8 +35,7 @@ that use TLS can't log in with a password. The ways out:
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class _Peer:
+class _Peer(NamedTuple):
     """What the kernel says of a client."""
 
     address: Address | None  # None on a Unix socket
@@ -48,17 +47,17 @@ class _Peer:
 class Proxy:
     def __init__(self, settings: Settings, door: Door) -> None:
         self.settings, self.door = settings, door
-        self._upstream = Upstream(settings)
+        self._upstream, self._refusals = Upstream(settings), Refusals(door.log)
         cert, key = settings.tls_cert, settings.tls_key
         self._tls = Reloading(lambda: load_identity(cert, key), cert, key) if cert and key else None
-        self._openings: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()  # each client until its relay, and the ender
         self.relays: set[Relay] = set()
         self._complaint: str | None = None
-        self.ender = Ender(lambda key: self._cancel(pgwire.CANCEL_REQUEST + key))
+        self._ender = Ender(lambda key: self._cancel(pgwire.CANCEL_REQUEST + key))
 
     @property
     def connections(self) -> int:
-        return len(self._openings) + len(self.relays)
+        return len(self._tasks) + len(self.relays)
 
     def is_full(self) -> bool:
         """Whether one more session could leave the others, or the log, short of a descriptor."""
@@ -66,34 +65,39 @@ class Proxy:
 
     def refresh(self) -> None:
         self.door.refresh()
-        self.door.roster.ending = self.ender.unfinished
+        self.door.roster.ending = self._ender.unfinished
         if self._tls:
             self._tls.refresh()
+
+    def tick(self) -> None:
+        self.refresh()
+        self._refusals.tick()
+        self.door.tick()
 
     def accept(self, client: socket.socket, public: bool) -> None:
         self._start(self._open(client, public))
 
     def end(self, backend: Backend) -> None:
-        if self.ender.add(backend):
-            self._start(self.ender.run())
+        if self._ender.add(backend):
+            self._start(self._ender.run())
 
     def _start(self, work: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(work)
-        self._openings.add(task)
-        task.add_done_callback(self._openings.discard)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
 
-    def abort(self) -> None:
-        for task in self._openings:
+    def close(self) -> None:
+        for task in self._tasks:
             task.cancel()
         for relay in list(self.relays):
             relay.abort("shutdown")
+        self._refusals.settle()
+        self.door.close()
 
     async def check_upstream(self) -> None:
         """Say at start what the first client would otherwise find out."""
-        try:
+        with suppress(UpstreamError):
             (await self._connect()).close()
-        except UpstreamError:
-            return
 
     async def _connect(self) -> Stream:
         try:
@@ -122,9 +126,9 @@ class Proxy:
                 packet = await self._negotiate(client)
             relayed = await self._serve(client, peer, packet)
         except UpstreamError as error:
-            client.write(pgwire.fatal(CANNOT_CONNECT_NOW, f"doorsign: {error}"))
+            client.write(pgwire.fatal(pgwire.CANNOT_CONNECT_NOW, f"doorsign: {error}"))
         except pgwire.ProtocolError as error:
-            client.write(pgwire.fatal(PROTOCOL_VIOLATION, f"doorsign: {error}"))
+            client.write(pgwire.fatal(pgwire.PROTOCOL_VIOLATION, f"doorsign: {error}"))
         except OSError as error:  # it left, stayed silent, or failed at TLS
             logger.debug("a client never started a session: %r", error)
         finally:
@@ -169,15 +173,15 @@ class Proxy:
         return False
 
     def _turn_away(self, client: Stream, visit: Visit, cause: str, text: str) -> None:
-        self.door.turn_away(visit, cause)
-        client.write(pgwire.fatal(NOT_AUTHORIZED, f"doorsign: {text}"))
+        self._refusals.add(visit, cause)
+        client.write(pgwire.fatal(pgwire.NOT_AUTHORIZED, f"doorsign: {text}"))
 
     def _answer_probe(self, client: Stream, visit: Visit) -> None:
         """The parameter is the answer, and empty for no signal. The server isn't troubled."""
         rule = self.door.ruling(visit).rule
         sentinel = rule.sentinel() if rule else ""
         client.write(pgwire.parameter_status(pgwire.SIGNAL_PARAMETER, sentinel))
-        client.write(pgwire.fatal(REJECTED, "doorsign: a probe starts no session"))
+        client.write(pgwire.fatal(pgwire.REJECTED, "doorsign: a probe starts no session"))
 
     async def _cancel(self, packet: bytes) -> None:
         """Our close tells the client that the server has acted, so wait for the server's."""
@@ -192,7 +196,9 @@ class Proxy:
     async def _relay(self, client: Stream, peer: _Peer, visit: Visit, packet: bytes) -> None:
         server = await self._connect()
         same = peer.address == seen_as(server) if peer.address else peer.uid == os.geteuid()
-        login = Login(self.door, visit, client_tls=bool(client.tls), seen_as_itself=same)
+        login = Login(
+            self.door, self._refusals, visit, client_tls=bool(client.tls), seen_as_itself=same
+        )
         server.write(pgwire.packet(packet))
         Relay(client, server, login, self.settings.login_timeout, self)
 

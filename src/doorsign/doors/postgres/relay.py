@@ -11,14 +11,14 @@ import asyncio
 import re
 import socket
 import struct
-import time
 from contextlib import suppress
 from functools import partial
 from typing import Protocol
 
 from doorsign import pgwire
 from doorsign.doors.door import Door
-from doorsign.doors.postgres.ending import Backend, State
+from doorsign.doors.postgres.activity import Activity
+from doorsign.doors.postgres.ending import Backend
 from doorsign.doors.postgres.framing import Framer
 from doorsign.doors.postgres.login import Login, Stage
 from doorsign.doors.postgres.pacing import Pacer, Receiver
@@ -26,8 +26,6 @@ from doorsign.doors.postgres.sides import End
 from doorsign.doors.session import Session
 from doorsign.pgstream import Stream
 
-PROTOCOL_VIOLATION = "08P01"
-ADMIN_SHUTDOWN = "57P01"
 ROW_GRACE = 0.5  # for the end of a long row, which the FATAL of a halt has to wait for
 FATAL_GRACE = 10  # for a terminated client to read what it has been sent
 
@@ -49,10 +47,9 @@ class Relay:
         self._client, self._server = End(self, client, server), End(self, server, client)
         self._open = {self._client, self._server}
         self._login, self._owner = login, owner
-        self._framer = Framer((client.tls or client.transport).write)
+        self._activity = Activity((server.tls or server.transport).write)
+        self._framer = Framer((client.tls or client.transport).write, self._activity.hear)
         self._pacer: Pacer | None = None
-        self._write_server = (server.tls or server.transport).write
-        self._began = 0.0  # when its transaction did
         self._client_ended = self._watching = self._terminating = self._handed_over = False
         self._cause: str | None = None
         late = f"login took over {timeout:g} seconds"
@@ -96,19 +93,13 @@ class Relay:
         up: Receiver = partial(self._step, login.from_client)
         down: Receiver = partial(self._step, login.from_server)
         if login.stage is Stage.RELAY:
-            up, down = self._to_server, (self._pacer or self._framer).feed
+            up, down = self._activity.ask, (self._pacer or self._framer).feed
         if self._terminating:
             up = _discard
         elif self._watching:
             up = partial(self._watch, up)
         self._client.deliver_to(up)
         self._server.deliver_to(down)
-
-    def _to_server(self, data: bytes) -> None:
-        self._write_server(data)
-        if self._framer.tail == pgwire.IDLE:
-            self._began = time.monotonic()
-        self._framer.tail = b""  # so it is busy
 
     def _step(self, feed: Receiver, data: bytes) -> None:
         login, stage = self._login, self._login.stage
@@ -117,11 +108,10 @@ class Relay:
         except pgwire.ProtocolError as error:
             self._fail(str(error))
             return
-        if login.to_client and not self._client.stream.transport.is_closing():
+        if login.to_client and self._client.stream.is_writable:
             (self._pacer or self._framer).feed(bytes(login.to_client))
-        if login.to_server:
-            self._server.stream.write(bytes(login.to_server))
-            self._began, self._framer.tail = time.monotonic(), b""
+        if login.to_server and self._server.stream.is_writable:
+            self._activity.ask(bytes(login.to_server))
         login.to_client.clear()
         login.to_server.clear()
         if login.stage is Stage.REFUSED:
@@ -142,14 +132,14 @@ class Relay:
 
     def _halt(self, session: Session) -> str | None:
         assert session.ruling.halt
-        if self._terminating or self._client.stream.transport.is_closing():
+        if self._terminating or not self._client.stream.is_writable:
             return None
         if session.ruling.halt.terminate:
             self._terminating = True
             if self._pacer:
                 self._pacer.release()
             self._deadline = asyncio.get_running_loop().call_later(ROW_GRACE, self._close)
-            fatal = pgwire.fatal(ADMIN_SHUTDOWN, session.sentinel, session.notice)
+            fatal = pgwire.fatal(pgwire.ADMIN_SHUTDOWN, session.sentinel, session.notice)
             self._framer.insert(fatal, then=self._close)
         else:
             self._watching = True
@@ -168,11 +158,9 @@ class Relay:
         pass_on(data)
 
     def _hand_over(self) -> None:
-        tail, state = self._framer.tail, State.BUSY
-        if tail.startswith(pgwire.READY):
-            state = State.IDLE if tail == pgwire.IDLE else State.IN_TRANSACTION
+        activity, key = self._activity, self._login.cancel_key
         self._handed_over = True
-        self._owner.end(Backend(state, self._began, self._login.cancel_key, self._reset_server))
+        self._owner.end(Backend(activity.state, activity.began, key, self._reset_server))
         asyncio.get_running_loop().call_later(FATAL_GRACE, self._client.stream.transport.abort)
 
     def _reset_server(self) -> None:
@@ -188,12 +176,12 @@ class Relay:
             self._server.stream.write_eof()
 
     def _fail(self, text: str) -> None:
-        self._client.stream.write(pgwire.fatal(PROTOCOL_VIOLATION, f"doorsign: {text}"))
+        self._client.stream.write(pgwire.fatal(pgwire.PROTOCOL_VIOLATION, f"doorsign: {text}"))
         self._close()
 
     def _close(self) -> None:
         self._deadline.cancel()
-        gone = self._client.stream.transport.is_closing()
+        gone = not self._client.stream.is_writable
         if self._pacer:
             self._pacer.release(drop=gone or self._terminating)
         if not self._terminating:

@@ -10,8 +10,6 @@ from doorsign.errors import DoorsignError
 from doorsign.policy import client_address
 from doorsign.policy.conditions import Network
 
-UpstreamTLS = Literal["auto", "verify", "unverified", "off"]
-
 
 class Endpoint(NamedTuple):
     """A host and port or, as in libpq, a folder of Unix sockets and a port."""
@@ -62,7 +60,7 @@ class Settings:
     tls_cert: Path | None
     tls_key: Path | None
     allow: tuple[Network, ...]
-    upstream_tls: UpstreamTLS
+    upstream_tls: Literal["auto", "verify", "unverified", "off"]
     upstream_ca: Path | None
     handshake_timeout: float
     login_timeout: float
@@ -70,6 +68,8 @@ class Settings:
     workers: int
 
     def __post_init__(self) -> None:
+        if not (self.handshake_timeout and self.login_timeout):
+            raise DoorsignError("a handshake or login timeout of 0 would let nobody in")
         if bool(self.tls_cert) != bool(self.tls_key):
             raise DoorsignError("--tls-cert and --tls-key go together")
         if self.upstream_ca and self.upstream_tls in ("unverified", "off"):

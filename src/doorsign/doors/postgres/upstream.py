@@ -36,17 +36,17 @@ class Upstream:
         self._verified.verify_flags &= ~ssl.VERIFY_X509_STRICT
 
     async def connect(self, local_tls: bool = True) -> Stream:
-        """A connection that is ready for its startup packet."""
-        loop, server = asyncio.get_running_loop(), Stream()
+        """A connection that is ready for its startup packet.
+
+        Without `local_tls`, it is in plaintext wherever TLS is optional.
+        """
         try:
             async with asyncio.timeout(self._timeout):
-                if path := self._endpoint.path:
-                    await loop.create_unix_connection(lambda: server, path)
-                    return server
-                await loop.create_connection(lambda: server, *self._endpoint)
+                server = await Stream.connect(self._endpoint.path or self._endpoint)
                 try:
-                    keep_alive(server.transport.get_extra_info("socket"))
-                    await self._secure(server, local_tls)
+                    if not self._endpoint.path:
+                        keep_alive(server.transport.get_extra_info("socket"))
+                        await self._secure(server, local_tls)
                 except BaseException:
                     server.transport.abort()
                     raise

@@ -75,14 +75,12 @@ async def _work(
         loop.add_signal_handler(number, stop, number == signal.SIGQUIT)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     while deadline is None or (proxy.connections and loop.time() < deadline):
-        proxy.refresh()
-        proxy.door.tick()
+        proxy.tick()
         if supervisor and os.getppid() != supervisor:
             stop(now=False)
         # All workers wake together, so that a halt's cancels start together.
         await asyncio.sleep(TICK - time.time() % TICK + 0.002 if deadline is None else TICK / 5)
-    proxy.abort()
-    proxy.door.close()
+    proxy.close()
 
 
 def _supervise(proxy: Proxy, listeners: list[Listener], metrics: socket.socket | None) -> None:
