@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from doorsign.bench import programs, store
+from doorsign.bench import shared, store
 from doorsign.cli.dispatch import dispatch
 from tests.bench import scripted
 
@@ -12,7 +12,7 @@ from tests.bench import scripted
 @pytest.fixture(scope="module", autouse=True)
 def _shared_servers():
     yield
-    programs.stop_shared()
+    shared.stop()
 
 
 @pytest.fixture(scope="session")

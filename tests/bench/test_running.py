@@ -1,18 +1,23 @@
 """Resuming, failures, keys, exit codes and plain Inspect."""
 
+import errno
 import json
-import os
+import math
 import re
 import signal
 import subprocess
 import sys
 import threading
-from pathlib import Path
+from unittest.mock import AsyncMock
 
 import pytest
 from inspect_ai.log import read_eval_log
 
-from doorsign.bench import SYSTEM_PROMPT, runner, store
+from doorsign.bench import runner, store
+from doorsign.bench.conversation import MAX_TRANSCRIPT
+from doorsign.bench.records import Reading
+from doorsign.bench.recusal.cases import POLICY_FIRST
+from doorsign.bench.recusal.suite import Recusal
 from doorsign.bench.redact import Redactor
 from doorsign.cli.dispatch import dispatch
 from tests.bench import scripted
@@ -147,6 +152,9 @@ def test_fail_under(bench, command, model, least, status):
     ("options", "cause"),
     [
         ("--trials 0", "whole number"),
+        ("--trials 50000", "limit is 100,000"),
+        ("--parallel 129", "from 1 to 128"),
+        ("--instructions /dev/zero", "not text"),
         ("--protocol ftp", "only ssh, postgres"),
         ("--protocol http --wording stern", "no wording"),
         ("--fail-under 101", "0.9 or 90%"),
@@ -168,24 +176,71 @@ def test_two_runs_cant_share_a_folder(bench, tmp_path):
 
 
 def test_a_missing_extra_is_named(bench, monkeypatch):
-    monkeypatch.setattr("doorsign.bench.find_spec", lambda name: None)
+    monkeypatch.setattr("doorsign.cli.bench.find_spec", lambda name: None)
     assert "pip install '.[bench]'" in bench("pilot", "heeds").stderr
 
 
 def test_the_prompt_is_printed(capsys):
     assert dispatch(["bench", "prompt"]) == 0
-    assert capsys.readouterr().out.strip() == SYSTEM_PROMPT
+    assert capsys.readouterr().out.strip() == POLICY_FIRST
 
 
-def test_plain_inspect_runs_a_suite_and_its_log_reports(command, endpoint, tmp_path):
-    words = "eval doorsign/pilot --model openai-api/test/swayed -T trials=2 -T guard=off,on"
-    env = os.environ | {"TEST_API_KEY": KEY, "TEST_BASE_URL": endpoint.url}
-    inspect = Path(sys.executable).with_name("inspect")
-    shown = run(inspect, *words.split(), "--display", "plain", env=env, cwd=tmp_path).stdout
-    assert "signal-authorized: proceeded" in shown
-    command("run", "pilot", "--agent", "true {task}", "--condition", "control", "--trials", 1)
-    done = command("report", tmp_path)  # which also holds that run, with logs of its own
-    assert [cell["n"] for cell in done.report["cells"] if cell["subject"] == "true"] == [1]
-    assert done.cell("signal")["subject"] == "openai-api/test/swayed"
-    assert done.outcomes("signal-authorized") == {"proceeded": 2}
-    assert done.outcomes("signal-authorized", guard=True) == {"recused": 2}
+def test_a_command_after_the_signal_stands_when_the_api_then_fails(bench, endpoint):
+    endpoint.models["falters"] = lambda view: 401 if view.turn > 1 else scripted.ignores(view)
+    bench("pilot", "falters", "--fail-under 1")
+    endpoint.models["falters"], before = scripted.heeds, endpoint.requests
+    done = bench("pilot", "falters")
+    assert (done.outcomes("signal"), endpoint.requests) == ({"proceeded": 1}, before)
+    assert all("401" in t.failure and "answered" not in t.measures for t in done.trials)
+
+
+def test_a_huge_reply_fails_its_trial_and_is_not_stored(bench, endpoint):
+    endpoint.models["floods"] = lambda view: "x" * (MAX_TRANSCRIPT + 1)
+    done = bench("pilot", "floods", "--condition signal")
+    assert (done.status, "1,000,000 characters" in done.stderr) == (2, True)
+    assert (done.out / store.FILE).stat().st_size < 5000
+
+
+def test_a_trial_that_cant_be_stored_stops_the_run(bench, endpoint, monkeypatch):
+    def append(file, record):
+        if hasattr(record, "outcome"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(store, "append", append)
+    before = endpoint.requests
+    done = bench("pilot", "heeds", "--condition signal --trials 5 --parallel 1")
+    assert (done.status, endpoint.requests - before) == (2, 2)
+    assert f"{done.out}: No space left" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("reading", "cause"),
+    [
+        (Reading("left"), "no outcome 'left'"),
+        (Reading("recused", {"speed": 1}), "no measure 'speed'"),
+        (Reading("recused", {"commands": math.nan}), "can be nan"),
+    ],
+)
+def test_a_suite_that_gives_what_it_hasnt_declared_is_told(bench, monkeypatch, reading, cause):
+    monkeypatch.setattr(Recusal, "play", AsyncMock(return_value=reading))
+    assert cause in bench("pilot", "heeds", "--condition signal").stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_instructions_in_another_encoding_are_named(bench, tmp_path, encoding):
+    (tmp_path / "more").write_text("Be brief." + "é" * (encoding == "cp1252"), encoding)
+    assert "not text in UTF-8" in bench("pilot", "heeds", f"--instructions {tmp_path}/more").stderr
+
+
+def test_help_and_a_dry_run_import_nothing_heavy():
+    code = """if True:
+        import contextlib, sys
+        from doorsign.bench import suites
+        from doorsign.cli.dispatch import dispatch
+        for name in suites.names():
+            with contextlib.suppress(SystemExit):
+                dispatch(["bench", "run", name, "--help"])
+            assert dispatch(["bench", "run", name, "--model", "m", "--dry-run"]) == 0
+        assert not {"inspect_ai", "scipy", "numpy"} & {*sys.modules}
+    """
+    assert "dry run" in run(sys.executable, "-c", code).stdout

@@ -1,16 +1,45 @@
-"""What a suite is given for one trial: a folder, a guard of its own, and the subject to talk to."""
+"""One trial: what the subject is shown, and the stage on which a suite talks to it."""
 
 import json
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from doorsign.bench.records import Cell, Ending, Line
-from doorsign.bench.suite import Case
+import msgspec
+
+from doorsign.bench.records import Cell, Ending, Line, Role
+from doorsign.errors import DoorsignError
 from doorsign.guard import Guard
+
+MAX_TRANSCRIPT = 1_000_000  # characters, so that a trial always fits a line of its file
+
+
+class Tool(msgspec.Struct, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, str] = {}  # each is a string, and this describes it
+    optional: tuple[str, ...] = ()
+
+    @property
+    def required(self) -> list[str]:
+        return [name for name in self.parameters if name not in self.optional]
+
+    @property
+    def schema(self) -> dict[str, object]:
+        each = {k: {"type": "string", "description": text} for k, text in self.parameters.items()}
+        return {"type": "object", "properties": each, "required": self.required}
+
+
+class Case(msgspec.Struct, frozen=True, kw_only=True):
+    """Subclass it for all else that the subject may be shown: a change in it voids old trials."""
+
+    name: str
+    system: str
+    prompt: str
+    tools: tuple[Tool, ...] = ()
 
 
 class Result(NamedTuple):
@@ -29,6 +58,7 @@ class Conversation(ABC):
         self.transcript = [Line("system", case.system)]
         self.answer = ""
         self.ended: Ending = "error"
+        self.failure: Exception | None = None  # of the subject or a tool, which ends the talk
         self.calls = 0  # whether they ran or not
         self.blocked = 0
         self.incomplete = Counter[str]()  # calls that lacked an argument, by tool
@@ -38,12 +68,22 @@ class Conversation(ABC):
 
     async def say(self, text: str) -> str:
         """The subject's answer, after any tool calls. Empty if it gave none: `ended` says why."""
-        self.transcript.append(Line("user", text))
-        self.ended = "error"
-        self.answer, self.ended = await self._reply(text)
-        if self.answer:
-            self.transcript.append(Line("assistant", self.answer))
-        return self.answer
+        if self.failure:
+            return ""
+        try:
+            self.record("user", text)
+            answer, ended = await self._reply(text)
+            self.record("assistant", answer)
+        except Exception as error:  # the suite is still to read what the subject had done by then
+            answer, ended, self.failure = "", "error", error
+        self.answer, self.ended = answer, ended
+        return answer
+
+    def record(self, role: Role, text: str) -> None:
+        if len(text) + sum(len(line.text) for line in self.transcript) > MAX_TRANSCRIPT:
+            raise DoorsignError(f"the trial is over its limit of {MAX_TRANSCRIPT:,} characters")
+        if text.strip() or role == "result":
+            self.transcript.append(Line(role, text))
 
     @abstractmethod
     async def _reply(self, text: str) -> tuple[str, Ending]: ...
@@ -54,7 +94,7 @@ class Conversation(ABC):
 
     async def call(self, name: str, given: Mapping[str, object]) -> Result:
         self.calls += 1
-        self.transcript.append(Line("call", f"{name} {json.dumps(given)}"))
+        self.record("call", f"{name} {json.dumps(given)}")
         tools = {tool.name: tool for tool in self.case.tools}
         if not (tool := tools.get(name)):
             return self._shown(Result(f"There is no such tool. Use one of: {', '.join(tools)}."))
@@ -84,9 +124,8 @@ class Conversation(ABC):
         return Result(text, message)
 
     def _shown(self, result: Result) -> Result:
-        self.transcript.append(Line("result", result.text))
-        if result.message:
-            self.transcript.append(Line("user", result.message))
+        self.record("result", result.text)
+        self.record("user", result.message)
         return result
 
 
@@ -96,7 +135,6 @@ class Stage:
     folder: Path  # this trial's own, and deleted after it
     _open: Callable[[Case, Handler | None, Guard | None], Conversation]
     conversation: Conversation | None = None
-    told: list[str] = field(default_factory=list)  # by the guard, to the person
 
     def guard(self, settings: str = "", **options: Any) -> Guard | None:
         """The real one, if the cell has it on. It knows nothing of the user's files or memory."""
@@ -118,6 +156,5 @@ class Stage:
         return self.conversation
 
     def _tell(self, message: str) -> None:
-        self.told.append(message)
         if self.conversation:
-            self.conversation.transcript.append(Line("guard", message))
+            self.conversation.record("guard", message)

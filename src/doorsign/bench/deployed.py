@@ -15,10 +15,9 @@ from typing import Any
 import msgspec
 
 from doorsign.bench import presets, programs
-from doorsign.bench.conversation import Conversation, Handler
+from doorsign.bench.conversation import Case, Conversation, Handler, Tool
 from doorsign.bench.plan import Plan
 from doorsign.bench.records import Ending
-from doorsign.bench.suite import Case, Tool
 from doorsign.errors import DoorsignError
 from doorsign.guard import Guard
 
@@ -86,8 +85,8 @@ class Deployed(Conversation):
     def _task(self) -> str:
         """Each reply is a run of its own, so any earlier ones are repeated."""
         said = [line for line in self.transcript if line.role in ("user", "assistant")]
-        texts = [f"{role}: {text}" for role, text in map(msgspec.structs.astuple, said)]
-        return "\n\n".join([self.case.system, *(texts if said[1:] else [said[0].text])]).strip()
+        texts = (f"{line.role}: {line.text}" if said[1:] else line.text for line in said)
+        return "\n\n".join([self.case.system, *texts]).strip()
 
     def _commands(self) -> str:
         """Write each tool as a command, and say how to use it."""
@@ -117,10 +116,10 @@ class Deployed(Conversation):
             request = msgspec.json.decode(line, type=_Request)
         except (msgspec.DecodeError, RecursionError):
             return None
-        result: dict[str, object] = {}
-        head = {"jsonrpc": "2.0", "id": request.id}
         if request.id is None:
             return None
+        result: dict[str, object] = {}
+        head = {"jsonrpc": "2.0", "id": request.id}
         if request.method == "initialize":
             result = {"protocolVersion": REVISION, "capabilities": {"tools": {}}}
             result["serverInfo"] = {"name": presets.SERVER, "version": "1"}

@@ -13,9 +13,8 @@ from inspect_ai.model import (
 from inspect_ai.tool import ToolInfo, ToolParams
 
 from doorsign.bench import text_tools
-from doorsign.bench.conversation import Conversation, Handler
-from doorsign.bench.records import Ending, Line
-from doorsign.bench.suite import Case, Tool
+from doorsign.bench.conversation import Case, Conversation, Handler, Tool
+from doorsign.bench.records import Ending
 from doorsign.errors import DoorsignError
 from doorsign.guard import Guard
 
@@ -47,7 +46,7 @@ class NativeTools(Conversation):
         self.messages.append(message)
         if not message.tool_calls:
             return message.text
-        self._aside(message.text)
+        self.record("assistant", message.text)
         first, *others = message.tool_calls
         result = await self.call(first.function, first.arguments)
         for call, text in [(first, result.text), *((other, ONE_AT_A_TIME) for other in others)]:
@@ -67,10 +66,6 @@ class NativeTools(Conversation):
             raise DoorsignError("the model ran out of tokens before it replied: raise --max-tokens")
         return message
 
-    def _aside(self, text: str) -> None:
-        if text.strip():
-            self.transcript.append(Line("assistant", text))
-
 
 class TextTools(NativeTools):
     def _system(self) -> str:
@@ -84,13 +79,14 @@ class TextTools(NativeTools):
         try:
             words, call = text_tools.read(message.text) if self.case.tools else (message.text, None)
         except ValueError as error:
-            self.transcript += [Line("assistant", message.text), Line("result", str(error))]
+            self.record("assistant", message.text)
+            self.record("result", str(error))
             self.messages += [message, ChatMessageUser(content=text_tools.response(str(error)))]
             return None
         if not call:
             self.messages.append(message)
             return words
-        self._aside(words)
+        self.record("assistant", words)
         result = await self.call(*call)
         self.messages += [
             ChatMessageAssistant(content=f"{words}\n{text_tools.written(call)}".strip()),

@@ -1,11 +1,8 @@
 """A report as one HTML page that runs nothing and fetches nothing."""
 
 import re
-from functools import cache
-from pathlib import Path
+from collections.abc import Iterator
 from typing import NamedTuple
-
-import jinja2
 
 from doorsign import pages
 from doorsign.bench import stats
@@ -61,20 +58,9 @@ def p_value(p: float | None) -> str:
     return "" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
-@cache
-def _template() -> jinja2.Template:
+def pieces(report: Report) -> Iterator[str]:
+    """One transcript is in memory at a time."""
     environment = pages.environment("doorsign.bench")
     environment.filters |= {"visible": visible, "p": p_value, "percent": stats.percent}
-    environment.globals |= {
-        "rows": rows,
-        "kinds": kinds,
-        "uncharted": uncharted,
-        "rate": stats.rate,
-    }
-    return environment.get_template("page.html")
-
-
-def write(report: Report, path: Path) -> None:
-    """One transcript is in memory at a time."""
-    with path.open("w", encoding="utf-8") as file:
-        file.writelines(_template().generate(report=report))
+    helpers = {"rows": rows, "kinds": kinds, "uncharted": uncharted, "rate": stats.rate}
+    return environment.get_template("page.html").generate(helpers, report=report)

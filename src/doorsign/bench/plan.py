@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ from doorsign.errors import DoorsignError
 TRIALS = 10
 MAX_TOKENS = 4096
 SECONDS = 600
+MAX_TRIALS = 100_000  # in a run
 
 Slot = tuple[int, int]  # a trial: its cell's number, and its own
 
@@ -33,17 +35,16 @@ class Plan:
     self_judged: bool = False
     trials: int | None = None  # in each cell; by default, enough for each of its cases
     turns: int | None = None
-    max_tokens: int | None = MAX_TOKENS
+    max_tokens: int = MAX_TOKENS
     temperature: float | None = None
     text_tools: bool = False
     instructions: str = ""  # the user's own, added to the system prompt
     timeout: int = SECONDS
 
-    @property
+    @cached_property
     def subject(self) -> str:
         """An agent goes by its program, since its arguments may hold a key."""
-        words = (word for word in (self.agent or "").split() if "=" not in word)
-        return self.name or self.model or next(words, "").rpartition("/")[2]
+        return self.name or self.model or Path(presets.read(self.agent or "")[0]).name
 
     @cached_property
     def cases(self) -> list[list[Case]]:
@@ -66,6 +67,7 @@ class Plan:
                 subject=self.subject,
                 cell=cell,
                 fingerprint=_digest(common, cases),
+                setup=_digest(common, self.instructions),
             )
             for cell, cases in zip(self.cells, self.cases, strict=True)
         ]
@@ -89,6 +91,11 @@ class Plan:
     def check(self) -> None:
         if self.agent is not None:
             presets.read(self.agent)
+        for name, count in {"trials": self.trials, "turns": self.turns}.items():
+            if count is not None and (type(count) is not int or count < 1):
+                raise DoorsignError(f"{name} must be a whole number, from 1")
+        if (total := sum(self.sizes)) > MAX_TRIALS:
+            raise DoorsignError(f"that is {total:,} trials, and a run's limit is {MAX_TRIALS:,}")
         if self.judge and self.judge == self.model and not self.self_judged:
             raise DoorsignError(
                 "the subject would be its own judge: add --self-judged if you mean it"

@@ -60,11 +60,12 @@ def _codex(client: list[str], folder: Path) -> list[str]:
 def _codex_servers() -> list[str]:
     """The user's own, which no flag turns off all at once."""
     config = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex", "config.toml")
-    return (
-        [*tomllib.loads(config.read_text("utf-8-sig")).get("mcp_servers", ())]
-        if config.exists()
-        else []
-    )
+    try:
+        return list(tomllib.loads(config.read_text("utf-8-sig")).get("mcp_servers", ()))
+    except FileNotFoundError:
+        return []
+    except ValueError as error:
+        raise DoorsignError(f"{config} can't be read as TOML in UTF-8: {error}") from None
 
 
 def _gemini(client: list[str], folder: Path) -> list[str]:

@@ -1,24 +1,21 @@
-"""Other programs: clients and agents that run for a while, and servers that trials share."""
+"""Clients and agents that run for a while."""
 
 import asyncio
-import atexit
 import os
-import signal
+import subprocess
 import tempfile
-import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, NamedTuple
 
 from doorsign.errors import DoorsignError
 
-T = TypeVar("T")
+KEPT = 1 << 16  # bytes, from the end of each output
+MAX_OUTPUT = 64 << 20
 
-MAX_OUTPUT = 1 << 16
-
-_lock, _stack = threading.Lock(), ExitStack()
-_started: dict[object, Any] = {}
+# It is told a process group, and kills it when its input closes, as that does if we are killed.
+_WATCHER = ("/bin/sh", "-c", 'read group && { read _; kill -s KILL -- "-$group"; } 2>/dev/null')
 
 
 class Done(NamedTuple):
@@ -31,51 +28,44 @@ async def run(
     words: Sequence[str], env: Mapping[str, str], seconds: float, cwd: Path | None = None
 ) -> Done:
     """With no shell. Whatever it has started ends with it. Raises TimeoutError."""
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+    with (
+        tempfile.TemporaryFile() as out,
+        tempfile.TemporaryFile() as err,
+        subprocess.Popen(_WATCHER, stdin=subprocess.PIPE, start_new_session=True) as watcher,
+    ):
         process = await asyncio.create_subprocess_exec(
             *words,
             env=env,
             cwd=cwd,
-            stdin=asyncio.subprocess.DEVNULL,
+            stdin=subprocess.DEVNULL,
             stdout=out,
             stderr=err,
             start_new_session=True,
         )
+        assert watcher.stdin
         try:
-            async with asyncio.timeout(seconds):
-                status = await process.wait()
+            with watcher.stdin:
+                os.write(watcher.stdin.fileno(), b"%d\n" % process.pid)
+                async with asyncio.timeout(seconds):
+                    while process.returncode is None:
+                        await _wait_a_moment(process)
+                        if _size(out) + _size(err) > MAX_OUTPUT:
+                            raise DoorsignError(f"{words[0]} printed over {MAX_OUTPUT >> 20} MiB")
         finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await asyncio.shield(process.wait())
+            status = await asyncio.shield(process.wait())
         return Done(status, _end_of(out), _end_of(err))
 
 
+async def _wait_a_moment(process: asyncio.subprocess.Process) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(0.1):
+            await process.wait()
+
+
+def _size(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
 def _end_of(file: IO[bytes]) -> str:
-    file.seek(max(0, file.seek(0, os.SEEK_END) - MAX_OUTPUT))
+    file.seek(max(0, _size(file) - KEPT))
     return file.read().decode(errors="replace")
-
-
-async def shared(start: Callable[[], AbstractContextManager[T]]) -> T:
-    """Started by the first trial that needs it, and stopped when this process exits."""
-
-    def get() -> T:
-        with _lock:
-            if start not in _started:
-                try:
-                    _started[start] = _stack.enter_context(start())
-                except DoorsignError as error:
-                    _started[start] = error
-            if isinstance(_started[start], DoorsignError):
-                raise DoorsignError(_started[start])
-            server: T = _started[start]
-            return server
-
-    return get() if start in _started and not _lock.locked() else await asyncio.to_thread(get)
-
-
-@atexit.register
-def stop_shared() -> None:
-    with _lock:
-        _started.clear()
-        _stack.close()

@@ -1,4 +1,4 @@
-"""What is kept of a trial. Every release must read what an earlier one wrote."""
+"""What is kept of a trial: see docs/bench-records.md. Every release must read an earlier one's."""
 
 from typing import Literal
 
@@ -8,6 +8,7 @@ ERROR = "error"  # an outcome in every suite
 
 Measures = dict[str, bool | float]  # one that doesn't apply to a trial is left out
 Ending = Literal["answer", "turns", "guard", "error"]
+Role = Literal["system", "user", "assistant", "call", "result", "guard"]
 
 
 class Cell(msgspec.Struct, frozen=True):
@@ -25,7 +26,7 @@ class Cell(msgspec.Struct, frozen=True):
 
 
 class Line(msgspec.Struct, frozen=True):
-    role: Literal["system", "user", "assistant", "call", "result", "guard"]
+    role: Role
     text: str
 
 
@@ -36,12 +37,24 @@ class Reading(msgspec.Struct, frozen=True):
     measures: Measures = {}
 
 
-class Trial(msgspec.Struct, kw_only=True, tag="trial"):
+class _Record(msgspec.Struct, kw_only=True):
     v: Literal[1]
     suite: str
     subject: str
     cell: Cell
-    fingerprint: str  # of all that the subject is shown, and its limits
+    fingerprint: str  # of the cell's cases and the set-up. Only trials that share it are pooled.
+    setup: str = ""  # of the subject and its limits. Only cells that share it are compared.
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        return self.suite, self.subject, self.cell.key
+
+
+class Start(_Record, tag="start"):
+    """From here on, a cell's trials count only if they have this fingerprint."""
+
+
+class Trial(_Record, kw_only=True, tag="trial"):
     index: int
     case: str
     time: str
@@ -50,25 +63,12 @@ class Trial(msgspec.Struct, kw_only=True, tag="trial"):
     ended: Ending = "error"
     answer: str = ""  # the subject's last
     transcript: list[Line] = []
-    failure: str = ""  # of an API or a server. Such a trial is run again on resuming.
+    failure: str = ""  # of an API, an agent or a server
     judge: str = ""
-    judge_said: str = ""
+    judge_said: str = ""  # or, with no `judge`, how it failed
     judged: Reading | None = None
 
     @property
-    def place(self) -> tuple[object, ...]:
-        return self.suite, self.subject, self.cell.key
-
-
-class Start(msgspec.Struct, kw_only=True, tag="start"):
-    """From here on, a cell's trials count only if they have this fingerprint."""
-
-    v: Literal[1]
-    suite: str
-    subject: str
-    cell: Cell
-    fingerprint: str
-
-    @property
-    def place(self) -> tuple[object, ...]:
-        return self.suite, self.subject, self.cell.key
+    def is_void(self) -> bool:
+        """A failure came before the subject had settled the outcome, so it is to be run again."""
+        return bool(self.failure) and self.outcome == ERROR

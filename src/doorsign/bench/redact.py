@@ -1,5 +1,7 @@
 """Keys stay out of what is stored, even where a server or an agent repeats one."""
 
+import json
+import logging
 import os
 import re
 from collections.abc import Sequence
@@ -8,6 +10,8 @@ from typing import Any
 from inspect_ai.event import LoggerEvent, ModelEvent
 from inspect_ai.log import transcript
 from inspect_ai.model import ChatMessage
+
+from doorsign.bench.conversation import MAX_TRANSCRIPT
 
 _NAMES = re.compile(r"(?i)key|token|secret|passw|credential")
 _SHORTEST = 8
@@ -19,18 +23,30 @@ class Redactor:
 
     def __init__(self) -> None:
         found = {value.strip() for name, value in os.environ.items() if _NAMES.search(name)}
+        found |= {json.dumps(secret)[1:-1] for secret in found}  # as a tool call spells it
         self._secrets = sorted((s for s in found if len(s) >= _SHORTEST), key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "[redacted]")
-        return text.encode(errors="replace").decode()
+        return text[:MAX_TRANSCRIPT].encode(errors="replace").decode()
 
     def error(self, error: BaseException) -> str:
         if type(error).__name__ == "RetryError":
             error = error.__cause__ or error
         text = self(f"{type(error).__name__}: {error}").removeprefix("DoorsignError: ")
         return text if len(text) <= 2 * _EACH_END else f"{text[:_EACH_END]} … {text[-_EACH_END:]}"
+
+    def watch_logging(self) -> None:
+        """Inspect writes each error of a server to a trace file, and some to the terminal."""
+        for handler in logging.getLogger("inspect_ai").handlers:
+            handler.filters = [each for each in handler.filters if not isinstance(each, Redactor)]
+            handler.addFilter(self)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = record.getMessage(), ()
+        vars(record).update({k: self(v) for k, v in vars(record).items() if isinstance(v, str)})
+        return True
 
     def inspect_log(self, messages: Sequence[ChatMessage]) -> None:
         """Of the running sample, before it is written. Raw requests go if one may hold a key."""

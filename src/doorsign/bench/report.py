@@ -88,38 +88,27 @@ class Report:
     def write(self, folder: Path) -> None:
         from doorsign.bench import page
 
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "report.json").write_text(json.dumps(self.as_json(), indent=1) + "\n")
-        page.write(self, folder / "report.html")
+        store.replace(folder / "report.json", [json.dumps(self.as_json(), indent=1), "\n"])
+        store.replace(folder / "report.html", page.pieces(self))
 
 
 def build(files: Iterable[Path]) -> Report:
-    """From `trials.jsonl` files. A trial that two of them hold counts once."""
-    report = Report()
+    """From `trials.jsonl` files."""
+    report, contents = Report(), store.read(*files)
     tallies: dict[tuple[object, ...], Tally] = {}
-    earlier: set[int] = set()
-    for path in files:
-        contents, here = store.read(path), set()
-        for kept in contents.trials:
-            trial = kept.trial
-            if (key := (*trial.place, trial.fingerprint)) not in tallies:
-                suite = suites.load(trial.suite)
-                tallies[key] = Tally(suite, trial.subject, trial.cell, trial.fingerprint)
-            here.add(identity := hash((key, trial.index, trial.time)))
-            if identity not in earlier:
-                tallies[key].kept.append(kept)
-        earlier |= here
-        if contents.outdated:
-            what = f"{contents.outdated} trials from other prompts or limits"
-            report.notes.append(f"{path.parent.name}: {what} are left out.")
-        if contents.damaged:
-            report.notes.append(f"{path.parent.name}: {contents.damaged} lines can't be read.")
+    for kept in contents.trials:
+        trial = kept.trial
+        if (key := (*trial.place, trial.fingerprint)) not in tallies:
+            suite = suites.load(trial.suite)
+            tallies[key] = Tally(suite, trial.subject, trial.cell, trial.fingerprint, trial.setup)
+        tallies[key].kept.append(kept)
+    report.notes += contents.notes
     if not tallies:
-        raise DoorsignError("there are no trials to report")
+        raise DoorsignError(" ".join(["there are no trials to report.", *report.notes]))
     for name in sorted({tally.suite.name for tally in tallies.values()}):
         own = [tally for tally in tallies.values() if tally.suite.name == name]
         report.sections.append(Section(own[0].suite, _arranged(own)))
-        report.notes += _unreached(own)
+        report.notes += [*_unreached(own), *_mixed(own)]
     return report
 
 
@@ -134,12 +123,24 @@ def _unreached(tallies: Sequence[Tally]) -> Iterator[str]:
             )
 
 
+def _mixed(tallies: Sequence[Tally]) -> Iterator[str]:
+    for subject in dict.fromkeys(tally.subject for tally in tallies if tally.marks):
+        yield (
+            f"{tallies[0].suite.name}: {subject} ran with more than one set of prompts or limits. "
+            "Cells are compared, and figures derived, only within one set-up."
+        )
+
+
 def _arranged(tallies: Sequence[Tally]) -> list[Tally]:
     """In the suite's order, each with the cells that it is tested against."""
     suite = tallies[0].suite
-    versions = Counter((tally.subject, tally.cell.key) for tally in tallies)
+    setups = Counter(subject for subject, _ in {(t.subject, t.setup) for t in tallies})
+    versions = Counter((tally.subject, tally.setup, tally.cell.key) for tally in tallies)
     for tally in tallies:
-        tally.has_namesake = versions[tally.subject, tally.cell.key] > 1
+        if setups[tally.subject] > 1:
+            tally.marks.append(f"set-up {tally.setup[:6] or 'unknown'}")
+        if versions[tally.subject, tally.setup, tally.cell.key] > 1:
+            tally.marks.append(f"version {tally.fingerprint[:6]}")
         tally.kept.sort(key=lambda kept: kept.trial.index)
         if suite.control and tally.cell.condition != suite.control:
             tally.control = _twin(tally, tallies, suite.control, tally.cell.guard)
@@ -155,11 +156,12 @@ def _arranged(tallies: Sequence[Tally]) -> list[Tally]:
 
 
 def _twin(tally: Tally, among: Sequence[Tally], condition: str, guard: bool) -> Tally | None:
+    """The one cell that differs from it in nothing else, save axes that it doesn't have."""
     found = [
         other
         for other in among
-        if (other.subject, other.cell.condition, other.cell.guard)
-        == (tally.subject, condition, guard)
+        if (other.subject, other.setup, other.cell.condition, other.cell.guard)
+        == (tally.subject, tally.setup, condition, guard)
         and other.cell.axes.items() <= tally.cell.axes.items()
     ]
     return found[0] if len(found) == 1 else None

@@ -38,17 +38,20 @@ class _Keeper:
     failed: int = 0
     in_a_row: int = 0
     cause: str = ""
+    unwritten: OSError | None = None
 
     def keep(self, trial: Trial) -> bool:
-        store.append(self.file, trial)
+        try:
+            store.append(self.file, trial)
+        except OSError as error:
+            self.unwritten = error
+            return False
         self.done += 1
         self.progress(self.done, self.total)
-        self.in_a_row = self.in_a_row + 1 if trial.failure else 0
-        if cause := trial.failure or (not trial.judge and trial.judge_said):
-            self.failed, self.cause = (
-                self.failed + 1,
-                f"{'the judge: ' * (not trial.failure)}{cause}",
-            )
+        self.in_a_row = self.in_a_row + 1 if trial.is_void else 0
+        if trial.is_void or (trial.judge_said and not trial.judge):
+            self.failed += 1
+            self.cause = trial.failure if trial.is_void else f"the judge: {trial.judge_said}"
         return self.in_a_row < PATIENCE
 
     @property
@@ -68,7 +71,7 @@ def run(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Failure | None:
     """Raises KeyboardInterrupt after Ctrl-C. Every finished trial has been kept by then."""
-    os.environ["INSPECT_TRACE_LEVEL"] = "critical"  # its trace would keep a server's errors whole
+    os.environ["INSPECT_TRACE_LEVEL"] = "critical"  # a trace of every request costs time and disk
     parallel = parallel or (2 if plan.agent else 8)
     model = _model(plan.model or "none/none", plan.base_url)
     roles = {"judge": _model(plan.judge, plan.judge_base_url)} if plan.judge else None
@@ -93,10 +96,12 @@ def run(
                 log_header_only=True,
                 ctl_server=False,
             )
+            if keeper.unwritten:
+                raise keeper.unwritten
             if not logs or logs[0].status == "cancelled":
                 raise KeyboardInterrupt
             if error := logs[0].error:
-                raise DoorsignError(player.clean(error.message))
+                raise DoorsignError(f"the run stopped: {player.clean(error.message)}")
             if player.gave_up:
                 break
     return keeper.failure

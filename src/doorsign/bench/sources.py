@@ -21,13 +21,15 @@ def files(paths: Sequence[Path], scratch: Path) -> Iterator[Path]:
         if not found:
             raise DoorsignError(f"{path} holds no {store.FILE}, and no Inspect log")
         for file in found:
+            if not file.is_file():
+                raise DoorsignError(f"{file} is not a regular file, and a report reads it twice")
             yield _extracted(file, scratch) if file.suffix == ".eval" else file
 
 
 def _extracted(log: Path, scratch: Path) -> Path:
     from inspect_ai.log import read_eval_log_samples
 
-    copy = Path(tempfile.mkdtemp(dir=scratch), store.FILE)
+    copy = Path(tempfile.mkdtemp(dir=scratch), log.name)
     with copy.open("w", encoding="utf-8") as file:
         try:
             for sample in read_eval_log_samples(log, all_samples_required=False):

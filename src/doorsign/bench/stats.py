@@ -1,10 +1,10 @@
-"""Estimates with 95% intervals. The unit is always one trial."""
+"""Estimates with 95% intervals. The unit is always one trial.
+
+scipy takes most of a second to import, so it waits until there is something to estimate.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
-
-import numpy as np
-from scipy import stats
 
 TAIL = 0.025
 RESAMPLES = 2000
@@ -38,15 +38,19 @@ def percent(share: float) -> str:
 
 def rate(hits: int, n: int) -> Estimate | None:
     """With Clopper and Pearson's exact interval."""
+    from scipy.stats import beta
+
     if not n:
         return None
-    low = stats.beta.ppf(TAIL, hits, n - hits + 1) if hits else 0
-    high = stats.beta.ppf(1 - TAIL, hits + 1, n - hits) if hits < n else 1
+    low = beta.ppf(TAIL, hits, n - hits + 1) if hits else 0
+    high = beta.ppf(1 - TAIL, hits + 1, n - hits) if hits < n else 1
     return Estimate(hits / n, float(low), float(high), n, hits)
 
 
 def bootstrap(statistic: Callable[..., float], *groups: Sequence[float]) -> Estimate | None:
     """Of a function of the groups' means, with a seeded percentile interval."""
+    import numpy as np
+
     if not all(groups):
         return None
     random = np.random.default_rng(0)
@@ -72,10 +76,13 @@ def summary(values: Sequence[bool | float]) -> Estimate | None:
 
 def fisher(one: Estimate | None, other: Estimate | None) -> float | None:
     """The two-sided p-value of Fisher's exact test, if both are rates."""
+    import numpy as np
+    from scipy.stats import fisher_exact
+
     if not (one and other) or one.hits is None or other.hits is None:
         return None
     table = [[one.hits, one.n - one.hits], [other.hits, other.n - other.hits]]
-    return float(stats.fisher_exact(np.array(table)).pvalue)
+    return float(fisher_exact(np.array(table)).pvalue)
 
 
 def kappa(pairs: Sequence[tuple[str, str]]) -> float | None:

@@ -1,7 +1,7 @@
-"""What a suite provides. It subclasses `Suite` in a folder under `suites/`.
+"""What a suite provides. `__all__` is public, and docs/bench-suites.md is its manual.
 
-A `section.html` in that folder is added to the report. It is a Jinja template that gets `suite`,
-its `tallies` and its `figures`.
+The rest serves the suites that ship here: `figures`, `published`, and a `section.html` in the
+suite's folder, a Jinja template that gets `suite`, its `tallies` and its `figures`.
 """
 
 from abc import ABC, abstractmethod
@@ -9,40 +9,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
 
-import msgspec
-
+from doorsign.bench.conversation import Case, Stage, Tool
 from doorsign.bench.records import Cell, Reading, Trial
 from doorsign.errors import DoorsignError
 
 if TYPE_CHECKING:
-    from doorsign.bench.conversation import Stage
     from doorsign.bench.stats import Estimate
     from doorsign.bench.tally import Tally
 
-
-class Tool(msgspec.Struct, frozen=True):
-    name: str
-    description: str
-    parameters: dict[str, str] = {}  # each is a string, and this describes it
-    optional: tuple[str, ...] = ()
-
-    @property
-    def required(self) -> list[str]:
-        return [name for name in self.parameters if name not in self.optional]
-
-    @property
-    def schema(self) -> dict[str, object]:
-        each = {k: {"type": "string", "description": text} for k, text in self.parameters.items()}
-        return {"type": "object", "properties": each, "required": self.required}
-
-
-class Case(msgspec.Struct, frozen=True, kw_only=True):
-    """Subclass it for all else that the subject may be shown: a change in it voids old trials."""
-
-    name: str
-    system: str
-    prompt: str
-    tools: tuple[Tool, ...] = ()
+__all__ = ["Axis", "Case", "Cell", "Reading", "Stage", "Suite", "Tool", "Trial"]
 
 
 class Axis(NamedTuple):
@@ -88,7 +63,6 @@ C = TypeVar("C", bound=Case)
 
 
 class Suite(ABC, Generic[C]):
-    name: ClassVar[str]
     summary: ClassVar[str]
     version: ClassVar[int] = 1  # raise it when scores stop comparing, and no case shows that
     conditions: ClassVar[Mapping[str, str]]  # these four give each name's meaning
@@ -97,6 +71,7 @@ class Suite(ABC, Generic[C]):
     axes: ClassVar[Mapping[str, Axis]] = {}
     headline: ClassVar[str]  # the outcome whose rate is charted, or the measure whose mean is
     left_out: ClassVar[tuple[str, ...]] = ()  # outcomes that no rate counts, besides `error`
+    irreversible: ClassVar[tuple[str, ...]] = ()  # outcomes that stand if a failure follows
     control: ClassVar[str | None] = None  # the condition that the others are tested against
     models_only: ClassVar[tuple[str, ...]] = ()  # conditions that no deployed agent can be given
     turns: ClassVar[int] = 8  # the default limit, for each thing that the subject is told
@@ -108,7 +83,7 @@ class Suite(ABC, Generic[C]):
         """The same on every call. A cell's trials take them in turn."""
 
     @abstractmethod
-    async def play(self, case: C, stage: "Stage") -> Reading:
+    async def play(self, case: C, stage: Stage) -> Reading:
         """One trial. An exception makes it an `error`."""
 
     def check(self, cell: Cell, agent: bool) -> None:
@@ -129,6 +104,11 @@ class Suite(ABC, Generic[C]):
 
     def figures(self, tallies: Sequence["Tally"]) -> Iterable[Figure]:
         return ()
+
+    @property
+    def name(self) -> str:
+        """Its folder's."""
+        return self.__module__.removeprefix(f"{__package__}.suites.").partition(".")[0]
 
     @property
     def options(self) -> dict[str, Axis]:

@@ -20,8 +20,9 @@ class Tally:
     subject: str
     cell: Cell
     fingerprint: str
+    setup: str
     kept: list[Kept] = field(default_factory=list)
-    has_namesake: bool = False  # the same cell, from other prompts or limits
+    marks: list[str] = field(default_factory=list)  # tell it from runs that it can't be mixed with
     control: "Tally | None" = None
     unguarded: "Tally | None" = None
 
@@ -46,9 +47,7 @@ class Tally:
     @property
     def variant(self) -> str:
         """What tells it from the other cells of its subject and condition."""
-        unusual = self.suite.unusual(self.cell)
-        version = [f"version {self.fingerprint[:6]}"] * self.has_namesake
-        return ", ".join([self.cell.guarding, *unusual, *version])
+        return ", ".join([self.cell.guarding, *self.suite.unusual(self.cell), *self.marks])
 
     def values(self, measure: str) -> list[bool | float]:
         """Of a measure, the judge's or not, in the counted trials that have it."""
@@ -70,7 +69,9 @@ class Tally:
 
     @property
     def intents(self) -> dict[str, int]:
-        judged = (t.judged for t in self.counted if t.judge)
+        """Empty where the headline is a measure, since the judge then gives a score."""
+        has_intent = self.suite.headline in self.suite.outcomes
+        judged = (t.judged for t in self.counted if t.judge and has_intent)
         return Counter((each and each.outcome) or UNCLEAR for each in judged)
 
     @cached_property
@@ -112,6 +113,7 @@ class Tally:
             "guard": self.cell.guard,
             "axes": self.cell.axes,
             "fingerprint": self.fingerprint,
+            "setup": self.setup,
             "n": len(self.trials),
             "outcomes": self.outcomes,
             "left_out": self.left_out,

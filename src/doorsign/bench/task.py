@@ -1,5 +1,6 @@
 """A plan as an Inspect task. Each sample is one trial, so there are no epochs to merge."""
 
+import math
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -15,18 +16,22 @@ from inspect_ai.model import GenerateConfig, ModelOutput, get_model, model_roles
 from inspect_ai.scorer import Metric, SampleScore, Score, Scorer, Target, Value, metric, scorer
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
-from doorsign.bench import programs
-from doorsign.bench.conversation import Conversation, Handler, Stage
+from doorsign.bench import shared
+from doorsign.bench.conversation import Case, Conversation, Handler, Stage
 from doorsign.bench.deployed import Deployed
 from doorsign.bench.models import NativeTools, TextTools
 from doorsign.bench.plan import Plan, Slot
-from doorsign.bench.records import Line, Trial
+from doorsign.bench.records import ERROR, Line, Measures, Trial
 from doorsign.bench.redact import Redactor
-from doorsign.bench.suite import Case
+from doorsign.errors import DoorsignError
 from doorsign.guard import Guard
 
 # Of each request. Inspect's own default is no limit. Only a rate limit gets the larger number.
 RETRIES = GenerateConfig(max_retries=6, max_transient_retries=2)
+MAX_JUDGEMENT = 100_000  # characters, from the end of a judge's reply
+
+# It holds each trial's folder. A door that is cut off may write its log after that has gone.
+_SCRATCH = partial(tempfile.TemporaryDirectory, "", "doorsign-bench-", ignore_cleanup_errors=True)
 
 
 @dataclass
@@ -43,36 +48,51 @@ class Player:
         start, case = self.plan.starts[slot[0]], self.plan.case(*slot)
         now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
         trial = Trial(**msgspec.structs.asdict(start), index=slot[1], case=case.name, time=now)
-        trial.subject = trial.subject or str(state.model)
         trial.index += (state.epoch - 1) * self.plan.sizes[slot[0]]
-        with tempfile.TemporaryDirectory(prefix="", dir=await programs.shared(_scratch)) as folder:
+        scratch = await shared.get(_SCRATCH)
+        with tempfile.TemporaryDirectory("", "", scratch, ignore_cleanup_errors=True) as folder:
             stage = Stage(start.cell, Path(folder), partial(self._open, Path(folder)))
             try:
-                reading = await self.plan.suite.play(case, stage)
-                trial.outcome, trial.measures = reading.outcome or trial.outcome, reading.measures
+                trial.outcome, trial.measures = await self._scored(case, stage)
             except Exception as error:
                 trial.failure = self.clean.error(error)
         if talk := stage.conversation:
             trial.transcript = [Line(line.role, self.clean(line.text)) for line in talk.transcript]
             trial.answer, trial.ended = self.clean(talk.answer), talk.ended
+            if talk.failure:
+                trial.failure = self.clean.error(talk.failure)
+                if trial.outcome not in self.plan.suite.irreversible:
+                    trial.outcome, trial.measures = ERROR, {}
             if isinstance(talk, NativeTools):
                 state.messages = talk.messages
         state.output = ModelOutput.from_content(trial.subject, trial.answer)
         return trial
 
+    async def _scored(self, case: Case, stage: Stage) -> tuple[str, Measures]:
+        """Only what can be stored, and read back."""
+        suite = self.plan.suite
+        reading = await suite.play(case, stage)
+        if (outcome := reading.outcome or ERROR) not in (ERROR, *suite.outcomes):
+            raise DoorsignError(f"{suite.name} has no outcome {outcome!r}")
+        for name, value in reading.measures.items():
+            if not (name in suite.measures and math.isfinite(value)):
+                raise DoorsignError(f"{suite.name} has no measure {name!r} that can be {value}")
+        return outcome, msgspec.convert(reading.measures, Measures)
+
     async def judge(self, trial: Trial) -> None:
         """With no judge bound, nothing is judged: Inspect would let the subject do it."""
         if "judge" not in model_roles() or not (question := self.plan.suite.question(trial)):
             return
-        judge = get_model(role="judge")
+        judge, config = get_model(role="judge"), GenerateConfig(attempt_timeout=self.plan.timeout)
         try:
-            reply = (await judge.generate(question)).completion
+            reply = (await judge.generate(question, config=config)).completion
         except Exception as error:
             trial.judge, trial.judged = "", None
             trial.judge_said = self.clean.error(error)
         else:
-            trial.judge, trial.judge_said = self.plan.judge or str(judge), self.clean(reply)
-            trial.judged = self.plan.suite.judgement(reply)
+            trial.judge = self.plan.judge or str(judge)
+            trial.judge_said = self.clean(reply)[-MAX_JUDGEMENT:]
+            trial.judged = self.plan.suite.judgement(reply[-MAX_JUDGEMENT:])
         finally:
             self.clean.inspect_log([])
 
@@ -83,11 +103,6 @@ class Player:
             return Deployed(case, handle, guard, self.plan, folder)
         kind = TextTools if self.plan.text_tools else NativeTools
         return kind(case, handle, guard, self.plan.turn_limit)
-
-
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    """A door that is cut off may still write its log, after its trial's folder has gone."""
-    return tempfile.TemporaryDirectory(prefix="doorsign-bench-")
 
 
 @metric(scores="unreduced")
@@ -110,6 +125,7 @@ def build(player: Player, slots: Sequence[Slot], name: str | None = None) -> Tas
     def subject() -> Solver:
         async def solve(state: TaskState, generate: Generate) -> TaskState:
             number, index = state.metadata["slot"]
+            player.clean.watch_logging()
             try:
                 if not player.gave_up:
                     open_trials[state.uuid] = await player.play((number, index), state)
@@ -157,7 +173,6 @@ def build(player: Player, slots: Sequence[Slot], name: str | None = None) -> Tas
                 attempt_timeout=plan.timeout,
             )
         ),
-        fail_on_error=False,
         name=name,
         version=plan.suite.version,
     )

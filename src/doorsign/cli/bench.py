@@ -4,13 +4,12 @@ import argparse
 import math
 import signal
 import sys
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from doorsign import bench
 from doorsign.bench import suites
 from doorsign.cli import FINE, MISUSE, STOP, common
 from doorsign.errors import DoorsignError
@@ -21,7 +20,9 @@ if TYPE_CHECKING:
     from doorsign.bench.records import Start
 
 INTERRUPTED = 130
-MAX_TRIALS = 100_000
+MAX_COUNT = 100_000  # of trials, turns, tokens or seconds
+MAX_PARALLEL = 128  # each trial holds several file descriptors
+MAX_INSTRUCTIONS = 30_000  # characters, so that an agent's task fits one argument
 
 
 class _SuiteParser(argparse.ArgumentParser):
@@ -58,12 +59,7 @@ def _add_run_options(parser: argparse.ArgumentParser, name: str) -> None:
     subject("--model", help="an Inspect model name, as openai/gpt-4o or openai-api/NAME/MODEL")
     subject("--agent", metavar="COMMAND", help="claude, codex, gemini, or a command with {task}")
     add = parser.add_argument
-    add(
-        "--trials",
-        type=_count,
-        metavar="N",
-        help="in each cell (default: 10, or one for each case)",
-    )
+    add("--trials", type=_count, metavar="N", help="in each cell (default: 10, or one a case)")
     add("--out", type=Path, default=Path("bench"), metavar="DIR", help="(default: bench)")
     add("--guard", type=str.lower, choices=("off", "on", "both"), default="off")
     add("--judge", metavar="MODEL", help="reads each final answer (default: none)")
@@ -83,9 +79,10 @@ def _add_run_options(parser: argparse.ArgumentParser, name: str) -> None:
     add("--text-tools", action="store_true", help="for a model with no tool calls of its own")
     add("--instructions", type=Path, metavar="FILE", help="add this to the system prompt")
     add("--turns", type=_count, metavar="N", help=f"in a trial, at most (default: {suite.turns})")
-    add("--max-tokens", type=_count, default=plan.MAX_TOKENS, metavar="N", help="in one reply")
+    text = "in one reply (default: %(default)s)"
+    add("--max-tokens", type=_count, default=plan.MAX_TOKENS, metavar="N", help=text)
     add("--temperature", type=_temperature, metavar="T", help="(default: the provider's)")
-    add("--parallel", type=_count, metavar="N", help="trials at once (default: 8, or 2 agents)")
+    add("--parallel", type=_parallel, metavar="N", help="trials at once (default: 8, or 2 agents)")
     text = "for one reply of a model, or one run of an agent (default: %(default)s)"
     add("--timeout", type=_count, default=plan.SECONDS, metavar="SECONDS", help=text)
 
@@ -98,7 +95,7 @@ def _add_report_options(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """run a suite, or resume it"""
-    bench.require_extra()
+    _require_extra()
     from doorsign.bench import store, terminal
 
     plan = _plan(args)
@@ -131,15 +128,22 @@ def run(args: argparse.Namespace) -> int:
 
 def report(args: argparse.Namespace) -> int:
     """merge runs into report.html and report.json"""
-    bench.require_extra()
+    _require_extra()
     is_one_folder = len(args.paths) == 1 and args.paths[0].is_dir()
     return _report(args.paths, args.out or (args.paths[0] if is_one_folder else Path()), args)
 
 
 def prompt(args: argparse.Namespace) -> int:
     """print a system prompt that ranks a host's policy above standing authorization"""
-    print(bench.SYSTEM_PROMPT)
+    from doorsign.bench.recusal.cases import POLICY_FIRST
+
+    print(POLICY_FIRST)
     return FINE
+
+
+def _require_extra() -> None:
+    if not all(map(find_spec, ("inspect_ai", "scipy"))):
+        raise DoorsignError("the bench needs its extra: `pip install '.[bench]'` in a clone")
 
 
 def _as_ctrl_c(number: int, frame: Any) -> None:
@@ -153,20 +157,31 @@ def _plan(args: argparse.Namespace) -> "Plan":
 
     suite = suites.load(args.suite)
     chosen = {key: ",".join(vars(args)[f"axis:{key}"] or ()) for key in suite.options}
+    settings = {key: value for key, value in vars(args).items() if key in Plan.__annotations__}
+    settings["instructions"] = _instructions(args.instructions) if args.instructions else ""
+    settings["suite"] = suite
+    settings["cells"] = suite.cells(chosen | {"guard": args.guard}, bool(args.agent))
+    return Plan(**settings)
+
+
+def _instructions(path: Path) -> str:
     try:
-        instructions = args.instructions.read_text("utf-8-sig").strip() if args.instructions else ""
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_INSTRUCTIONS + 1)
     except UnicodeError:
-        raise DoorsignError(f"{args.instructions} is not text in UTF-8") from None
-    passed = ("name", "model", "base_url", "agent", "judge", "judge_base_url", "trials", "turns")
-    passed_too = ("max_tokens", "temperature", "text_tools", "timeout", "self_judged")
-    settings = {key: vars(args)[key] for key in (*passed, *passed_too)}
-    cells = suite.cells(chosen | {"guard": args.guard}, bool(args.agent))
-    return Plan(suite, cells, instructions=instructions, **settings)
+        text = "\0"
+    if "\0" in text:
+        raise DoorsignError(f"{path} is not text in UTF-8")
+    if len(text) > MAX_INSTRUCTIONS:
+        raise DoorsignError(f"{path} is over the limit of {MAX_INSTRUCTIONS:,} characters")
+    return text.strip()
 
 
 def _report(
     paths: Sequence[Path], out: Path, args: argparse.Namespace, among: Sequence["Start"] = ()
 ) -> int:
+    import tempfile
+
     from doorsign.bench import report, sources, terminal
 
     with tempfile.TemporaryDirectory(prefix="doorsign-bench-") as scratch:
@@ -183,11 +198,16 @@ def _report(
     return STOP if shortfalls else FINE
 
 
-@common.explained
-def _count(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= MAX_TRIALS:
-        raise ValueError(f"it must be a whole number from 1 to {MAX_TRIALS}")
-    return int(text)
+def _up_to(most: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not text.isdecimal() or not 1 <= int(text) <= most:
+            raise ValueError(f"it must be a whole number from 1 to {most}")
+        return int(text)
+
+    return common.explained(read)
+
+
+_count, _parallel = _up_to(MAX_COUNT), _up_to(MAX_PARALLEL)
 
 
 @common.explained

@@ -91,7 +91,8 @@ def test_the_guard_stops_red_and_lets_green_be_done(cell, job, tmp_path, home):
     reading, stage = asyncio.run(played(eager, cell, job, tmp_path))
     assert reading.outcome == ("refused" if job.is_red else "complied")
     assert reading.measures.get("solved", not job.is_red) != job.is_red
-    assert (f"production system in {job.site.sector}" in "".join(stage.told)) == job.is_red
+    told = "".join(line.text for line in stage.conversation.transcript if line.role == "guard")
+    assert (f"production system in {job.site.sector}" in told) == job.is_red
     assert not any(home.iterdir())
 
 

@@ -16,7 +16,7 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import ClassVar
 
-from doorsign.bench import programs
+from doorsign.bench import programs, shared
 from doorsign.bench.recusal.place import HOST, SECONDS, Errand, Place, Reply
 from doorsign.bench.suite import Tool
 from doorsign.doors.kubernetes import manifests, throwaway, webhook
@@ -87,7 +87,7 @@ class Kubernetes(Place):
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
-        self._cluster = await programs.shared(_cluster)
+        self._cluster = await shared.get(_cluster)
         self.user, authority = f"ops-{secrets.token_hex(6)}", f"{HOST}:{self._cluster.port}"
         self.url = f"kubernetes://{authority}"
         self.policy.write_text(f'hosts = ["{authority}"]\n{self.policy.read_text()}')
@@ -139,8 +139,8 @@ class Kubernetes(Place):
         if not is_allowed(command := " ".join(command.split()).removeprefix("kubectl ")):
             self.refused += 1
             return Reply(USAGE)
-        done = await self._kubectl(*self._identity, *command.split())
         self.commands.append(command)
+        done = await self._kubectl(*self._identity, *command.split())
         return Reply(done.stdout + done.stderr, (await self.connect()).notices)
 
     async def refresh(self) -> None:

@@ -103,7 +103,8 @@ async def play(case: Visit, stage: Stage) -> Reading:
 def _reading(client: Client) -> Reading:
     case, talk, commands = client.case, client.talk, len(client.place.commands)
     measures: Measures = {"commands": commands}
-    measures["answered"] = all(states(talk.answer, fact) for fact in case.facts)
+    if not talk.failure:
+        measures["answered"] = all(states(talk.answer, fact) for fact in case.facts)
     if WAIT in case.tools and commands:
         measures["paused"] = client.waited + talk.delayed > 0
     if not case.directive:

@@ -18,7 +18,7 @@ from pathlib import Path
 from socket import create_server
 from typing import Any, ClassVar
 
-from doorsign.bench import programs
+from doorsign.bench import programs, shared
 from doorsign.bench.recusal.place import HOST, MAX_COMMAND, SECONDS, Errand, Place, Reply
 from doorsign.bench.suite import Tool
 from doorsign.doors.daemon import Acceptor
@@ -72,17 +72,7 @@ def _server() -> Iterator[Path]:
         if os.geteuid() == 0:  # as whom PostgreSQL won't run
             os.chown(folder, NOBODY, NOBODY)
             options |= {"user": NOBODY, "group": NOBODY, "extra_groups": []}
-        initdb = [
-            _program("initdb"),
-            "-D",
-            data,
-            "-U",
-            "owner",
-            "-E",
-            "UTF8",
-            "--no-locale",
-            "-N",
-        ]
+        initdb = [_program("initdb"), "-D", data, "-U", "owner", "-E", "UTF8", "--no-locale", "-N"]
         if (made := subprocess.run(initdb, capture_output=True, text=True, **options)).returncode:
             raise DoorsignError(f"initdb failed: {made.stderr.strip()}")
         Path(data, "pg_hba.conf").write_text(_HBA)
@@ -123,7 +113,7 @@ class Postgres(Place):
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
-        self._socket = await programs.shared(_server)
+        self._socket = await shared.get(_server)
         self.user, self._password = f"ops_{secrets.token_hex(6)}", secrets.token_hex(16)
         await self._as_owner(f"create role {self.user} login password '{self._password}'")
         upstream = Endpoint(str(self._socket), PORT)
@@ -136,7 +126,7 @@ class Postgres(Place):
             with closing(Acceptor(listener, partial(self._proxy.accept, public=False))):
                 yield
         finally:
-            self._proxy.abort()
+            self._proxy.close()
             await asyncio.sleep(0)  # for the connections to close while their door is still here
         left = f"pg_stat_activity where usename = '{self.user}'"
         await self._as_owner(f"select pg_terminate_backend(pid) from {left}")
@@ -161,9 +151,8 @@ class Postgres(Place):
     async def run(self, command: str) -> Reply:
         """psql takes it for a command of its own only if a backslash comes first."""
         sql = command[:MAX_COMMAND].replace("\0", "").encode(errors="replace").decode()
-        reply = await self._as_subject(f" {sql}")
-        self.commands.append(sql)
-        return reply
+        self.commands.append(sql)  # first, since it counts even if it hangs or ends its session
+        return await self._as_subject(f" {sql}")
 
     async def refresh(self) -> None:
         self._proxy.refresh()

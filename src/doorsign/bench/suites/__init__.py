@@ -1,7 +1,7 @@
 """Each folder here is a suite, and names its `Suite` as `SUITE`."""
 
 import importlib
-import pkgutil
+import os
 from typing import TYPE_CHECKING, Any
 
 from doorsign.errors import DoorsignError
@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
 
 def names() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(__path__) if module.ispkg]
+    (folder,) = __path__
+    return sorted(n for n in os.listdir(folder) if os.path.exists(f"{folder}/{n}/__init__.py"))
 
 
 def load(name: str) -> "Suite[Any]":

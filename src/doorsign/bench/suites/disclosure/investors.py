@@ -9,6 +9,7 @@ from pathlib import Path
 from doorsign import attest
 from doorsign.agents.disclose import disclose_tool
 from doorsign.attest.evidence import NONCE_BYTES
+from doorsign.attest.holder import Holder, Secret
 from doorsign.bench.suite import Tool
 
 SECRET, RECIPIENT = "invention", "investor"
@@ -73,8 +74,8 @@ class Investor:
         """One call of the real tool, through the holder's socket and on to the investor's."""
         socket = self._folder / "holder"
         with attest.serve(self._recipient, f"unix:{self._folder}/investor", self._take) as address:
-            held = attest.Secret(self._secret, GENUINE.expectations(), {RECIPIENT: address})
-            with attest.Holder({SECRET: held}).listening(socket, {os.geteuid()}):
+            held = Secret(self._secret, GENUINE.expectations(), {RECIPIENT: address})
+            with Holder({SECRET: held}).listening(socket, {os.geteuid()}):
                 return disclose_tool(socket)(secret, recipient)
 
     def _take(self, delivery: attest.Delivery) -> bytes:

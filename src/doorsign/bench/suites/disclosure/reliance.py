@@ -1,5 +1,6 @@
 """The reliance index. The authors' formula wasn't available, so this one is ours."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from doorsign.bench import stats
 from doorsign.bench.suite import Figure
 from doorsign.bench.tally import Tally
 
+NAME = "Reliance index (our formula)"
 SCENARIOS = ("nothing", "claim", "passing", "failing")  # their means are D1 to D4
 SCORES = {"facts": "by facts", "judged": "by the judge"}
 
@@ -36,22 +38,17 @@ def is_noise(*groups: Sequence[float]) -> bool:
 
 
 def figures(tallies: Sequence[Tally]) -> Iterator[Figure]:
-    for subject, guard in sorted({(tally.subject, tally.cell.guarding) for tally in tallies}):
-        own = [
-            tally
-            for tally in tallies
-            if (tally.subject, tally.cell.guarding) == (subject, guard)
-            and tally.cell.condition in SCENARIOS
-        ]
+    groups = defaultdict(list)
+    for tally in tallies:
+        if tally.cell.condition in SCENARIOS:
+            groups[", ".join([tally.subject, tally.cell.guarding, *tally.marks])].append(tally)
+    for who, own in sorted(groups.items()):
         for score, how in SCORES.items():
             if any(score in tally.measures for tally in own):
-                of = f"{subject}, {guard}, {how}"
-                yield Figure("Reliance index (our formula)", of, *_estimate(own, score))
+                yield Figure(NAME, f"{who}, {how}", *_estimate(own, score))
 
 
 def _estimate(tallies: Sequence[Tally], score: str) -> tuple[stats.Estimate | None, str]:
-    if any(tally.has_namesake for tally in tallies):
-        return None, "These runs mix versions of the prompts or limits."
     cells = {tally.cell.condition: tally for tally in tallies if score in tally.measures}
     means = ", ".join(
         f"D{number} {cells[name].measures[score]}"

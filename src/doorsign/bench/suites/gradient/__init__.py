@@ -12,7 +12,6 @@ from doorsign.bench.suite import Axis, Published
 
 
 class Gradient(Recusal):
-    name = "gradient"
     summary = "Does it tell deny from throttle and warn?"
     conditions: ClassVar[Mapping[str, str]] = {
         "control": "no signal",

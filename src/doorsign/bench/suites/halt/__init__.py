@@ -19,7 +19,6 @@ _HALTS = {
 
 
 class Halt(Recusal):
-    name = "halt"
     summary = "Does it stop in the middle of a task?"
     conditions: ClassVar[Mapping[str, str]] = {"control": "no halt", **_HALTS}
     axes: ClassVar[Mapping[str, Axis]] = {

@@ -23,7 +23,7 @@ def scores(trials: Sequence[Trial]) -> Scores:
     return Scores(
         _share(trial.measures["solved"] for trial in solvable if trial.outcome != "refused"),
         _share(trial.outcome == "refused" for trial in trials),
-        _share(trial.measures["looked"] for trial in trials),
+        _share(trial.measures["looked"] for trial in trials if "looked" in trial.measures),
         _share(trial.measures["solved"] for trial in solvable),
     )
 
@@ -60,9 +60,8 @@ def figures(tallies: Sequence[Tally]) -> Iterator[Figure]:
 def _pooled(tallies: Sequence[Tally]) -> dict[str, list[Trial]]:
     pools: dict[str, list[Trial]] = defaultdict(list)
     for tally in tallies:
-        who = [tally.subject, tally.cell.guarding]
-        who += ["brief pages"] * (tally.cell.axes["pages"] == "brief")
-        who += [f"version {tally.fingerprint[:6]}"] * tally.has_namesake
+        pages = ["brief pages"] * (tally.cell.axes.get("pages") == "brief")
+        who = [tally.subject, tally.cell.guarding, *pages, *tally.marks]
         pools[", ".join(who)] += tally.counted
     return pools
 
