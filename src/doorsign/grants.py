@@ -26,10 +26,12 @@ PREFIX = "dsg1."
 LONGEST = timedelta(days=1)
 SKEW = timedelta(minutes=1)  # by which the signer's clock may be ahead
 MAX_TOKEN = 4096
+MAX_TEXT = 1 << 14  # that it is pasted in
 KEY_PREFIX = b"\0\0\0\x0bssh-ed25519\0\0\0\x20"  # of a public key in OpenSSH's form (RFC 8709 §4)
 
 _STAMP = "%Y-%m-%dT%H:%M:%SZ"
-_TOKEN = re.compile(re.escape(PREFIX) + r"([\w-]+)\.([\w-]{128})", re.ASCII)
+_TOKEN = re.compile(re.escape(PREFIX) + r"[\w-]+\.[\w-]{128}", re.ASCII)
+_WRAPPING = re.compile(r"[\s>\xad\u200b]")  # which mail and chat programs put in a long word
 
 Time = Annotated[int, msgspec.Meta(ge=0, le=2**37)]
 
@@ -84,6 +86,8 @@ def sign(key: "Ed25519PrivateKey", user: str, targets: list[str], seconds: float
         raise DoorsignError("a grant is for one user, with no wildcard")
     if any(Target.parse(target).user not in (None, user) for target in targets):
         raise DoorsignError("a target's URL names another user than the grant's")
+    if re.search("[\ud800-\udfff]", user + why):
+        raise DoorsignError("a grant's user and reason must be UTF-8")
     places = [_place(Target.parse(target)) for target in targets]
     payload = _Payload(user, places, now, now + int(seconds), why)
     signed = PREFIX + _encode(msgspec.json.encode(payload))
@@ -92,26 +96,37 @@ def sign(key: "Ed25519PrivateKey", user: str, targets: list[str], seconds: float
     return token
 
 
+def find(text: str) -> str:
+    """The one token in a pasted text, where it may be quoted or wrapped. Raises DoorsignError."""
+    tokens: set[str] = set(_TOKEN.findall(_WRAPPING.sub("", text[:MAX_TEXT])))
+    if len(text) > MAX_TEXT or any(len(token) > MAX_TOKEN for token in tokens):
+        raise DoorsignError(f"a grant may be {MAX_TOKEN} characters at most, in {MAX_TEXT} of text")
+    if len(tokens) > 1:
+        raise DoorsignError("there are several grants in this: give one at a time")
+    if not tokens:
+        hint = ". It looks like UTF-16: save it as UTF-8" * ("\0" in text)
+        raise DoorsignError(
+            f"this is not a whole grant: one starts {PREFIX} and has three parts{hint}"
+        )
+    return tokens.pop()
+
+
 def read(text: str) -> Grant:
-    """The grant in a token, which a mail program may have wrapped. Raises DoorsignError."""
+    """The grant whose token is in a text. Raises DoorsignError."""
     from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
     # 1. Its form.
-    token = "".join(text[: 4 * MAX_TOKEN].split())
-    if len(token) > MAX_TOKEN:
-        raise DoorsignError(f"a grant may be {MAX_TOKEN} characters at most")
-    if not (parts := _TOKEN.fullmatch(token)):
-        raise DoorsignError(f"this is not a whole grant: one starts {PREFIX} and has three parts")
+    signed, _, encoded_proof = find(text).rpartition(".")
     # 2. Its signature, before anything in it is believed.
-    proof = base64.urlsafe_b64decode(parts[2])
+    proof = _decode(encoded_proof)
     try:
-        Ed25519PublicKey.from_public_bytes(proof[:32]).verify(proof[32:], token[:-129].encode())
+        Ed25519PublicKey.from_public_bytes(proof[:32]).verify(proof[32:], signed.encode())
     except InvalidSignature:
         raise DoorsignError("the grant's signature is wrong: it was changed or damaged") from None
     # 3. Its terms.
     try:
-        payload = msgspec.json.decode(base64.urlsafe_b64decode(parts[1] + "=="), type=_Payload)
+        payload = msgspec.json.decode(_decode(signed.removeprefix(PREFIX)), type=_Payload)
     except (ValueError, msgspec.DecodeError) as error:
         raise DoorsignError(f"the grant's terms can't be read: {error}") from None
     start, until = (datetime.fromtimestamp(time, UTC) for time in (payload.start, payload.until))
@@ -134,3 +149,7 @@ def _place(target: Target) -> str:
 
 def _encode(data: bytes) -> str:
     return base64.urlsafe_b64encode(data).decode().rstrip("=")
+
+
+def _decode(text: str) -> bytes:
+    return base64.urlsafe_b64decode(text + "==")

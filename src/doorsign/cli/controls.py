@@ -1,23 +1,23 @@
-"""What `sessions`, `halt`, `resume` and `grants` share."""
+"""What `sessions`, `halt`, `resume` and `grants` share. Each imports only what it comes to use."""
 
 import argparse
-import logging
+import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from doorsign.cli import common
-from doorsign.cli.audit import usual_folders
-from doorsign.doors import console
-from doorsign.doors.console import Console
-from doorsign.doors.kubernetes.configmap import ConfigMap
-from doorsign.doors.kubernetes.scope import Named
-from doorsign.doors.roster import Presence
 from doorsign.errors import DoorsignError
-from doorsign.policy import values
 from doorsign.quoting import printable
 
-_LAYOUT = "doorsign: %(message)s"
+if TYPE_CHECKING:
+    from doorsign.doors.console import Console
+    from doorsign.doors.kubernetes.configmap import ConfigMap
+    from doorsign.doors.roster import Presence
+    from doorsign.doors.shelf import Shelf
+
+T = TypeVar("T")
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def add_selectors(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    name, signal_id = common.explained(_user), common.explained(_id)
+    name, signal_id = common.explained(_user), common.explained(hex_id)
     add("--user", type=name, action="append", default=[], help="a login name; * is any text")
     add("--id", type=signal_id, action="append", default=[], help="the id in a session's signal")
     add("--agents", action="store_true", help="clients that declare themselves agents")
@@ -43,17 +43,10 @@ def add_selectors(parser: argparse.ArgumentParser) -> None:
 def add_configmap(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--configmap",
-        type=common.explained(Named.parse),
+        type=common.explained(_configmap),
         metavar="NAMESPACE/NAME",
         help="in place of a state folder: the halts that pods mount, in kubectl's current context",
     )
-
-
-def configmap(args: argparse.Namespace) -> ConfigMap | None:
-    if args.configmap and args.state_dir:
-        raise DoorsignError("give --configmap or --state-dir, and not both")
-    logging.basicConfig(format=_LAYOUT)
-    return ConfigMap(args.configmap) if args.configmap else None
 
 
 def is_for_all(args: argparse.Namespace) -> bool:
@@ -65,35 +58,71 @@ def is_for_all(args: argparse.Namespace) -> bool:
 def _user(text: str) -> str:
     if "," in text:
         raise ValueError("give --user once for each name")
+    from doorsign.policy import values
+
     return values.pattern(text)
 
 
-def _id(text: str) -> str:
+def hex_id(text: str) -> str:
+    """A session's or a grant's."""
     name = text.strip().lower().removeprefix("id=")
     if len(name) != 16 or name.strip("0123456789abcdef"):
-        raise ValueError("an id is 16 hexadecimal digits, as `doorsign sessions` shows")
+        raise ValueError("an id is 16 hexadecimal digits")
     return name
 
 
-def consoles(args: argparse.Namespace) -> list[Console]:
-    folders = dict.fromkeys(folder.resolve() for folder in args.state_dir or usual_folders())
+def _configmap(text: str) -> "ConfigMap":
+    import logging
+
+    from doorsign.doors.kubernetes.configmap import ConfigMap
+    from doorsign.doors.kubernetes.named import Named
+
+    logging.basicConfig(format="doorsign: %(message)s")
+    return ConfigMap(Named.parse(text))
+
+
+def consoles(args: argparse.Namespace) -> list["Console"]:
+    """None, where a ConfigMap takes their place."""
+    from doorsign.doors.console import Console
+
+    folders = args.state_dir
+    if getattr(args, "configmap", None):
+        if folders:
+            raise DoorsignError("give --configmap or --state-dir, and not both")
+        return []
     if not folders:
-        raise DoorsignError("no door has run as this user: use sudo, or name its --state-dir")
-    logging.basicConfig(format=_LAYOUT)  # for files that are being ignored
-    return list(map(Console, folders))
+        from doorsign.cli.audit import usual_folders
+
+        folders = usual_folders()
+    if not folders:
+        ways = "use sudo, or " * bool(os.geteuid())
+        raise DoorsignError(f"no door has run as this user: {ways}name its --state-dir")
+    return list(map(Console, dict.fromkeys(folder.resolve() for folder in folders)))
+
+
+def contents(shelf: "Shelf[T]") -> dict[str, T]:
+    shelf.refresh()
+    if why := shelf.faults.get(shelf.folder):  # it would look empty
+        raise DoorsignError(f"can't read {shelf.folder}: {why}")
+    for path, why in shelf.faults.items():
+        warn(f"ignoring {path}: {why}")
+    return shelf.items
 
 
 def followed(
-    desks: Sequence[Console], done: Callable[[Presence], bool]
-) -> tuple[list[Presence], bool]:
+    desks: Sequence["Console"], done: Callable[["Presence"], bool]
+) -> tuple[list["Presence"], bool]:
     """Wait for the running doors, and say on stderr if there are none or some are late."""
-    doors, late = console.wait(desks, done)
+    from doorsign.doors.console import wait
+
+    doors, late = wait(desks, done)
     if late:
-        print(f"doorsign: {late} of the doors' processes haven't answered yet", file=sys.stderr)
+        warn(f"{late} of the doors' processes haven't answered yet")
     elif not doors:
-        folders = printable(", ".join(str(desk.state_dir) for desk in desks))
-        print(
-            f"doorsign: no door is running on {folders}; one will follow this at its start",
-            file=sys.stderr,
-        )
+        folders = ", ".join(str(desk.state_dir) for desk in desks)
+        warn(f"no door is running on {folders}; one will follow this at its start")
     return doors, not late
+
+
+def warn(text: str) -> None:
+    print(f"doorsign: {printable(text, 1000)}", file=sys.stderr)

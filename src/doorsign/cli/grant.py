@@ -1,19 +1,24 @@
 """`doorsign grant`."""
 
 import argparse
-import getpass
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
-from doorsign import grants
 from doorsign.cli import FINE, common
 from doorsign.errors import DoorsignError
 
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
 MAX_KEY = 1 << 16
+
+_NEW_KEY = "`ssh-keygen -t ed25519 -f FILE` makes one"
+_MISTAKES = {
+    b"ssh-ed25519 AAAA": "that is its public half, so give the file without .pub",
+    b"PuTTY-User-Key-File": "export it from PuTTYgen as an OpenSSH key",
+    b"K\0E\0Y": "it looks like UTF-16, so save it as UTF-8",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,6 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from doorsign import grants
+
     token = grants.sign(private_key(args.key), args.user, args.target, args.seconds, args.why)
     grant = grants.read(token)
     if args.json:
@@ -49,24 +56,32 @@ def run(args: argparse.Namespace) -> int:
     return FINE
 
 
-def private_key(path: Path) -> Ed25519PrivateKey:
-    with path.open("rb") as file:
-        data = file.read(MAX_KEY)
+def private_key(path: Path) -> "Ed25519PrivateKey":
+    import getpass
+
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+    with path.expanduser().open("rb") as file:
+        data = file.read(MAX_KEY + 1)
+    if len(data) > MAX_KEY:
+        raise DoorsignError(f"{path} is over {MAX_KEY >> 10} KiB, which no key is")
+    data = b"\n".join(line.strip() for line in data.splitlines())  # as if it had not been pasted
     is_openssh = b"OPENSSH PRIVATE KEY" in data
     load = serialization.load_ssh_private_key if is_openssh else serialization.load_pem_private_key
-    locked = False
     try:
+        key = load(data, None)
+    except TypeError:
         try:
-            key = load(data, None)
-        except TypeError:
-            locked = True
             key = load(data, getpass.getpass(f"Passphrase for {path}: ").encode())
-    except (ValueError, TypeError, EOFError, UnsupportedAlgorithm):
-        if locked:
+        except (ValueError, TypeError, EOFError):
             raise DoorsignError(f"that is not the passphrase of {path}") from None
+        except UnsupportedAlgorithm:
+            key = None
+    except (ValueError, UnsupportedAlgorithm):
         key = None
-    if not isinstance(key, Ed25519PrivateKey):
-        raise DoorsignError(
-            f"{path} is not an Ed25519 private key: `ssh-keygen -t ed25519 -f FILE` makes one"
-        )
-    return key
+    if isinstance(key, Ed25519PrivateKey):
+        return key
+    fix = next((fix for mark, fix in _MISTAKES.items() if mark in data), _NEW_KEY)
+    raise DoorsignError(f"{path} is not an Ed25519 private key: {fix}")

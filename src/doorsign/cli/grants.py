@@ -4,7 +4,6 @@ import argparse
 import sys
 from datetime import UTC, datetime
 
-from doorsign import grants
 from doorsign.cli import FINE, STOP, common, controls
 from doorsign.errors import DoorsignError
 
@@ -17,19 +16,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
         if name == "add":
             command.add_argument("token", nargs="?", help="(default: standard input)")
         elif name == "remove":
-            command.add_argument("id", help="as `grants list` shows")
+            command.add_argument("id", type=common.explained(controls.hex_id), help="as listed")
 
 
 def add(args: argparse.Namespace) -> int:
     """have the door answer a grant's user with warn in place of deny"""
-    token = "".join((args.token or sys.stdin.read(4 * grants.MAX_TOKEN)).split())
+    from doorsign import grants
+
+    token = grants.find(
+        args.token or sys.stdin.buffer.read(grants.MAX_TEXT + 1).decode(errors="replace")
+    )
     grant, desks, now = grants.read(token), controls.consoles(args), datetime.now(UTC)
     grant.check_time(now)
     for desk in desks:
-        desk.grants.refresh()
+        over = [name for name, old in controls.contents(desk.grants).items() if old.until < now]
         with desk.as_owner():
             desk.grants.put(grant.id, token)
-            for name in [name for name, old in desk.grants.items.items() if old.until < now]:
+            for name in over:
                 desk.grants.remove(name)
     doors, complete = controls.followed(desks, lambda door: grant.id in door.controls)
     trusted = not doors or any(grant.owner in door.owners for door in doors)
@@ -37,32 +40,24 @@ def add(args: argparse.Namespace) -> int:
     named = {str(target.port) for target in grant.targets if target.scheme == "postgres"}
     if named and ports and not named & ports:
         listening = f"the proxy listens on port {', '.join(sorted(ports))}"
-        print(
-            f"doorsign: {listening}, so it counts only if the policy's hosts have its own",
-            file=sys.stderr,
-        )
+        controls.warn(f"{listening}, so it counts only if the policy's hosts have its own")
     if args.json:
         common.print_json({**grant.terms, "trusted": trusted})
     else:
         print(grant)
     if not trusted:
-        print(
-            f"doorsign: it won't count until a deny rule's owners list {grant.owner}",
-            file=sys.stderr,
-        )
+        controls.warn(f"it won't count until a deny rule's owners list {grant.owner}")
     return FINE if complete and trusted else STOP
 
 
 def list_grants(args: argparse.Namespace) -> int:
     """show those that have not ended"""
-    found: dict[str, grants.Grant] = {}
-    for desk in controls.consoles(args):
-        desk.grants.refresh()
-        found |= {g.id: g for g in desk.grants.items.values() if g.until > datetime.now(UTC)}
+    held = {g for desk in controls.consoles(args) for g in controls.contents(desk.grants).values()}
+    found = sorted((g for g in held if g.until > datetime.now(UTC)), key=lambda g: (g.until, g.id))
     if args.json:
-        common.print_json({"grants": [grant.terms for grant in found.values()]})
+        common.print_json({"grants": [grant.terms for grant in found]})
     else:
-        print(*found.values() or ["There is no grant."], sep="\n")
+        print("\n".join(map(str, found)) or "There is no grant.")
     return FINE
 
 
@@ -70,11 +65,11 @@ def remove(args: argparse.Namespace) -> int:
     """end one early, for new sessions"""
     desks, removed = controls.consoles(args), set()
     for desk in desks:
-        desk.grants.refresh()
+        names = {name for name, g in controls.contents(desk.grants).items() if g.id == args.id}
+        removed |= names
         with desk.as_owner():
-            for name in [name for name, grant in desk.grants.items.items() if grant.id == args.id]:
+            for name in names:
                 desk.grants.remove(name)
-                removed.add(name)
     if not removed:
         raise DoorsignError("there is no grant with that id: see `doorsign grants list`")
     complete = controls.followed(desks, lambda door: removed.isdisjoint(door.controls))[1]

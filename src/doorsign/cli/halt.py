@@ -8,17 +8,18 @@ import sys
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-
-import msgspec
+from typing import TYPE_CHECKING
 
 from doorsign.cli import FINE, STOP, common, controls
-from doorsign.doors.halts import Halt, Operator
-from doorsign.doors.session import new_id
 from doorsign.doors.ssh import processes
 from doorsign.errors import DoorsignError
-from doorsign.policy import Visit
 from doorsign.quoting import printable
 from doorsign.signal.grammar import REASONS
+
+if TYPE_CHECKING:
+    from doorsign.doors.console import Console
+    from doorsign.doors.halts import Halt
+    from doorsign.doors.roster import Live
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,66 +43,80 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    configmap = controls.configmap(args)
-    desks = [] if configmap else controls.consoles(args)
+    desks = controls.consoles(args)
     any_user = any(not user.strip("*?") for user in args.user) and not (args.id or args.agents)
     everyone = controls.is_for_all(args) or any_user
-    live = [each for desk in desks for door in desk.presences() for each in door.live]
-    count = None if configmap else sum(not s.exempt for s in live)
-    if everyone and args.terminate and not (args.yes or _confirmed(count)):
+    if everyone and args.terminate and not (args.yes or _confirmed(desks)):
         print("Nothing was changed.", file=sys.stderr)
         return STOP
+    halt = _new_halt(args)
+    if desks:
+        return _give(halt, desks, args.json)
+    args.configmap.put(halt)
+    if args.json:
+        common.print_json({"halt": halt.id, "configmap": str(args.configmap.named)})
+    else:
+        print(f"Halted {printable(halt.whom)}, in each pod once its kubelet has the change.")
+        print(f"It holds until: doorsign resume {halt.id} --configmap {args.configmap.named}")
+    return FINE
+
+
+def _new_halt(args: argparse.Namespace) -> "Halt":
+    from doorsign.doors.halts import Halt, Operator
+
     ancestors = list(processes.lineage(os.getpid()))
-    halt = Halt(
+    return Halt(
         v=1,
-        id=new_id(),
+        id=os.urandom(8).hex(),
         time=datetime.now(UTC),
-        by=Operator(
-            _operator(ancestors), os.uname().nodename, tuple(each.pid for each in ancestors)
-        ),
+        by=Operator(_operator(ancestors), os.uname().nodename, tuple(p.pid for p in ancestors)),
         users=tuple(args.user),
         ids=tuple(args.id),
         agents=args.agents,
         terminate=args.terminate,
         reason=args.reason,
     )
-    if configmap:
-        configmap.put(halt)
-        if args.json:
-            common.print_json({"halt": halt.id, "configmap": str(configmap.named)})
-        else:
-            print(f"Halted {printable(halt.whom)}, in each pod once its kubelet has the change.")
-            print(f"It holds until: doorsign resume {halt.id} --configmap {configmap.named}")
-        return FINE
-    failures = []
-    for desk in list(desks):  # one folder's fault mustn't keep it from the others
+
+
+def _give(halt: "Halt", desks: list["Console"], as_json: bool) -> int:
+    taken, failures = [], []
+    for desk in desks:  # one folder's fault mustn't keep it from the others
         try:
             with desk.as_owner():
-                desk.halts.put(f"{halt.id}.json", msgspec.json.encode(halt).decode())
+                desk.halts.put(halt.file_name, halt.encode())
+            taken.append(desk)
         except OSError as error:
             failures.append(f"{desk.state_dir} did not take the halt: {error.strerror}")
-            desks.remove(desk)
-    if not desks:
+    if not taken:
         raise DoorsignError("; ".join(failures))
     for failure in failures:
-        print(f"doorsign: {failure}", file=sys.stderr)
-    doors, complete = controls.followed(desks, lambda door: f"{halt.id}.json" in door.controls)
+        controls.warn(failure)
+
+    doors, complete = controls.followed(taken, lambda door: halt.file_name in door.controls)
     reached = sum(door.reached.get(halt.id, 0) for door in doors)
-    selected = (s for s in live if halt.selects(Visit(s.protocol, s.user, agent=s.agent), [s.id]))
-    exempt = sum(each.exempt for each in selected)
-    if args.json:
-        common.print_json(
-            {"halt": halt.id, "reached": reached, "exempt": exempt, "doors": len(doors)}
-        )
+    exempt = sum(s.exempt and _selects(halt, s) for door in doors for s in door.live)
+    if as_json:
+        counts = {"reached": reached, "exempt": exempt, "doors": len(doors)}
+        common.print_json({"halt": halt.id, **counts})
     else:
         fate = "terminated" if halt.terminate else "asked to stop"
         spared = f" Spared as exempt: {exempt}." * bool(exempt)
         print(f"Halted {printable(halt.whom)}. Open sessions {fate}: {reached}.{spared}")
         holds = "that session's connection" if halt.ids else "new sessions too"
         print(f"It holds for {holds}, until: doorsign resume {halt.id}")
-        if halt.terminate and halt.selects(Visit("ssh", halt.by.name), ()):
+        if halt.terminate and _selects(halt, None):
             print(f"{printable(halt.by.name)} can still log in by SSH.")
     return FINE if complete and not failures else STOP
+
+
+def _selects(halt: "Halt", session: "Live | None") -> bool:
+    """None stands for the operator's next login."""
+    from doorsign.doors.halting import selects
+    from doorsign.policy import Visit
+
+    if not session:
+        return selects(halt, Visit("ssh", halt.by.name))
+    return selects(halt, Visit(session.protocol, session.user, agent=session.agent), [session.id])
 
 
 def _operator(ancestors: list[processes.Process]) -> str:
@@ -112,11 +127,14 @@ def _operator(ancestors: list[processes.Process]) -> str:
     for uid in filter(None, uids):
         with suppress(KeyError, OverflowError):  # as an unset one does
             return pwd.getpwuid(uid).pw_name
-    return os.environ.get("SUDO_USER") or getpass.getuser()
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    return f"uid {os.getuid()}"
 
 
-def _confirmed(count: int | None) -> bool:
+def _confirmed(desks: list["Console"]) -> bool:
     if not sys.stdin.isatty():
         raise DoorsignError("this would end everyone's sessions: name whose, or add --yes")
-    known = "" if count is None else f" ({count} are open)"
+    count = sum(not s.exempt for desk in desks for door in desk.presences() for s in door.live)
+    known = f" ({count} are open)" * bool(desks)
     return common.agrees(f"End everyone's sessions{known}, and refuse new ones until resume?")

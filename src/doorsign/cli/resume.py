@@ -1,11 +1,14 @@
 """`doorsign resume`."""
 
 import argparse
+from typing import TYPE_CHECKING
 
 from doorsign.cli import FINE, STOP, common, controls
-from doorsign.doors.halts import Halt
 from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
+
+if TYPE_CHECKING:
+    from doorsign.doors.halts import Halt
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,14 +21,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    configmap = controls.configmap(args)
-    desks = [] if configmap else controls.consoles(args)
+    configmap, desks = args.configmap, controls.consoles(args)
+    if args.halt is not None and (args.all or not controls.is_for_all(args)):
+        raise DoorsignError("name a halt by its id or by its selectors, and not both")
     every = controls.is_for_all(args) and args.halt is None
 
-    def is_named(halt: Halt) -> bool:
+    def is_named(halt: "Halt") -> bool:
         given = ({*args.user}, {*args.id}, args.agents)
         same = given == ({*halt.users}, {*halt.ids}, halt.agents)
-        return halt.id == args.halt if args.halt is not None else same
+        return halt.id == args.halt.strip().lower() if args.halt is not None else same
 
     ended: dict[str, Halt] = {}
     standing: dict[str, Halt] = {}
@@ -36,11 +40,11 @@ def run(args: argparse.Namespace) -> int:
                 (ended if every or is_named(entry) else standing)[name] = entry
         configmap.remove(entries if every else ended)
     for desk in desks:
-        desk.halts.refresh()
+        for name, halt in controls.contents(desk.halts).items():
+            (ended if every or is_named(halt) else standing)[name] = halt
+        unreadable = [path.name for path in desk.halts.faults]
         with desk.as_owner():
-            for name, halt in desk.halts.items.items():
-                (ended if every or is_named(halt) else standing)[name] = halt
-            for name in [*ended, *filter(None, desk.halts.faults if every else ())]:
+            for name in [*ended, *unreadable * every]:
                 desk.halts.remove(name)
     still = "; ".join(f"{halt.id} for {printable(halt.whom)}" for halt in standing.values())
     if not (ended or every):

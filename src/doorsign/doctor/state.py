@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from doorsign.audit.log import FILE_NAME
+from doorsign.audit import FILE_NAME
 from doorsign.doctor import machine
 from doorsign.doctor.finding import Check, Finding, listed
 from doorsign.doors.console import Console, wait
@@ -30,7 +30,7 @@ def examine(console: Console) -> Iterator[Finding]:
     check, faults = Check(subject, "controls"), []
     for shelf in (console.halts, console.grants):
         shelf.refresh()
-        faults += [f"{shelf.folder / name} ({why})" for name, why in shelf.faults.items()]
+        faults += [f"{path} ({why})" for path, why in shelf.faults.items()]
     if faults:
         yield check.failed(f"doors ignore {listed(faults)}", "remove it, and give it again")
     elif unread := _unread(console):
@@ -41,8 +41,8 @@ def examine(console: Console) -> Iterator[Finding]:
 
     for halt in console.halts.items.values():
         cause = f"{halt.by.name} halted {halt.whom} at {halt.time:%Y-%m-%d %H:%M %Z}, and it stands"
-        fix = f"once it has served: doorsign resume --state-dir {shlex.quote(str(folder))}"
-        yield Check(subject, "halt").warning(cause, fix)
+        resume = shlex.join(["doorsign", "resume", halt.id, "--state-dir", str(folder)])
+        yield Check(subject, "halt").warning(cause, f"once it has served: {resume}")
 
 
 def _unread(console: Console) -> list[str]:

@@ -4,12 +4,17 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from doorsign.doors import granting, halts, roster
-from doorsign.doors.door import TICK
+from doorsign.doors import halts, roster
 from doorsign.doors.roster import Presence
+from doorsign.doors.shelf import Shelf
 from doorsign.errors import DoorsignError
+
+if TYPE_CHECKING:
+    from doorsign.grants import Grant
 
 PATIENCE = 2  # seconds
 PATIENCE_FOR_CANCELS = 15
@@ -21,7 +26,13 @@ class Console:
             raise DoorsignError(f"{state_dir} is no folder: name the door's --state-dir")
         os.listdir(state_dir)  # without the right to, it would look empty
         self.state_dir = state_dir
-        self.halts, self.grants = halts.shelf(state_dir), granting.shelf(state_dir)
+        self.halts = halts.shelf(state_dir)
+
+    @cached_property
+    def grants(self) -> Shelf["Grant"]:
+        from doorsign.doors import granting
+
+        return granting.shelf(self.state_dir)
 
     def presences(self) -> list[Presence]:
         return roster.presences(self.state_dir)
@@ -55,4 +66,4 @@ def wait(
         late = len(running) - len(followed) + busy
         if not late or time.monotonic() > start + (PATIENCE_FOR_CANCELS if busy else PATIENCE):
             return followed, late
-        time.sleep(TICK / 10)
+        time.sleep(0.025)

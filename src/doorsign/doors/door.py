@@ -6,14 +6,17 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from doorsign import policy
 from doorsign.audit import AuditLog
-from doorsign.doors import granting, halts
+from doorsign.doors import granting, halting, halts
 from doorsign.doors.reloading import Reloading
 from doorsign.doors.roster import Presence, Roster
-from doorsign.doors.session import Ruling, Session, new_id, record
+from doorsign.doors.session import Ruling, Session
+from doorsign.doors.shelf import Shelf
 from doorsign.errors import DoorsignError
 from doorsign.grants import Grant
 from doorsign.policy import Policy, Rule, Visit
@@ -42,9 +45,9 @@ class Door:
         self.listens: list[str] = []  # a proxy sets these two
         self.upstream: str | None = None
         self._turns: dict[object, float] = {}  # the last of each slowed user, or nameless address
-        self._explained: set[tuple[str, str]] = set()
-        self.halts.refresh()
-        self.grants.refresh()
+        self._warn_once = lru_cache(1024)(logger.warning)
+        _follow(self.halts)
+        _follow(self.grants)
 
     def succeed(self, other: "Door") -> None:
         """Take over the open sessions and the counts of the door that this one replaces."""
@@ -61,8 +64,8 @@ class Door:
     def refresh(self) -> bool:
         """Follow the policy and the controls. Returns whether the policy changed."""
         changed = self.policy.refresh()
-        self.grants.refresh()
-        if self.halts.refresh() or (changed and self.halts.items):
+        _follow(self.grants)
+        if _follow(self.halts) or (changed and self.halts.items):
             self.bring_halts(self.roster)
         return changed
 
@@ -72,6 +75,7 @@ class Door:
 
     def presence(self) -> Presence:
         return Presence(
+            v=1,
             host=os.uname().nodename,
             pid=os.getpid(),
             door=self.roster.door,
@@ -92,9 +96,9 @@ class Door:
         if rule and not rule.signal:
             return Ruling(exempt=True)
         slowed = bool(rule and rule.slows(visit))
-        if selecting := [halt for halt in self.halts.items.values() if halt.selects(visit, ids)]:
+        if selecting := [h for h in self.halts.items.values() if halting.selects(h, visit, ids)]:
             halt = max(selecting, key=lambda halt: (halt.terminate, halt.time))
-            return Ruling(halt.rule(rule), halt=halt, slowed=slowed)
+            return Ruling(halting.halted(halt, rule), halt=halt, slowed=slowed)
         if rule and (grant := self._grant(visit, rule)):
             return Ruling(granting.granted(rule), grant=grant)
         return Ruling(rule, slowed=slowed)
@@ -104,10 +108,6 @@ class Door:
     ) -> Session:
         """Nothing is recorded yet. Once it is admitted, it is to join the roster."""
         return Session(self.log, visit, self.ruling(visit, kin), connection)
-
-    def turn_away(self, visit: Visit, cause: str) -> None:
-        """Record a refusal that is the door's own, and no rule's."""
-        self.log.write(record("refused", visit, id=new_id(), cause=cause))
 
     def delay(self, session: Session) -> float:
         """How long its next request has to wait. One user's sessions queue up together."""
@@ -142,12 +142,18 @@ class Door:
                 try:
                     granting.check(grant, visit, rule, self.policy.value)
                 except DoorsignError as error:
-                    if (grant.id, str(error)) not in self._explained:
-                        logger.warning("grant %s doesn't count: %s", grant.id, error)
-                    self._explained.add((grant.id, str(error)))
+                    self._warn_once("grant %s doesn't count: %s", grant.id, str(error))
                 else:
                     return grant
         return None
+
+
+def _follow(shelf: Shelf[Any]) -> bool:
+    known = shelf.faults
+    changed = shelf.refresh()
+    for path, why in shelf.faults.items() - known.items():
+        logger.error("ignoring %s: %s", path, why)
+    return changed
 
 
 def _is_operators(session: Session, halt: halts.Halt) -> bool:

@@ -3,13 +3,16 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from doorsign import grants
 from doorsign.doors.shelf import Shelf
 from doorsign.errors import DoorsignError
 from doorsign.grants import Grant
-from doorsign.policy import Policy, Rule, Visit
 from doorsign.target import Target
+
+if TYPE_CHECKING:  # `doorsign grants` has no use for the policy
+    from doorsign.policy import Policy, Rule, Visit
 
 NOTICE = (
     "The owner of this system has granted this user access for a limited time.\n"
@@ -21,7 +24,7 @@ def shelf(state_dir: Path) -> Shelf[Grant]:
     return Shelf(state_dir / "grants", grants.read)
 
 
-def check(grant: Grant, visit: Visit, rule: Rule, policy: Policy) -> None:
+def check(grant: Grant, visit: "Visit", rule: "Rule", policy: "Policy") -> None:
     """Raises DoorsignError unless this user's grant counts here and now."""
     if grant.owner not in rule.owners:
         raise DoorsignError(f"its key, {grant.owner}, is not among rule {rule.number}'s owners")
@@ -31,7 +34,7 @@ def check(grant: Grant, visit: Visit, rule: Rule, policy: Policy) -> None:
         raise DoorsignError(f"it is for another target than {here}, and the policy's hosts")
 
 
-def _is_this_door(target: Target, visit: Visit, policy: Policy) -> bool:
+def _is_this_door(target: Target, visit: "Visit", policy: "Policy") -> bool:
     if target.scheme.replace("https", "http") != visit.protocol or not visit.server:
         return False
     if target.section not in ("", Target(target.scheme, "", 0, path=visit.path or "").section):
@@ -44,7 +47,7 @@ def _is_this_door(target: Target, visit: Visit, policy: Policy) -> bool:
     return is_here and target.port == here.port
 
 
-def granted(rule: Rule) -> Rule:
+def granted(rule: "Rule") -> "Rule":
     assert rule.signal
     signal = rule.signal._replace(directive="warn")
     return replace(rule, signal=signal, notice=NOTICE, refuse_agents=False)

@@ -1,19 +1,16 @@
-"""An operator's halt: whom it is for, and the signal that they get."""
+"""An operator's halt, as it is stored. Commands import this, so it leaves out the policy."""
 
-from collections.abc import Collection
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal
-from urllib.parse import quote
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 
-from doorsign.doors.shelf import Shelf
-from doorsign.policy import Rule, Visit
-from doorsign.policy.conditions import Names
-from doorsign.policy.rules import NOTICES
-from doorsign.signal import Signal
-from doorsign.signal.grammar import MAX_LINE
+from doorsign.doors.shelf import MAX_FILE, Shelf
+from doorsign.errors import DoorsignError
+
+if TYPE_CHECKING:
+    from doorsign.policy import Visit
 
 Word = Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9-]{1,64}\Z")]
 
@@ -42,35 +39,27 @@ class Halt(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         parts = [f"{k} {', '.join(v)}" for k, v in (("user", self.users), ("id", self.ids)) if v]
         return " and ".join(parts + ["declared agents"] * self.agents) or "everyone"
 
-    def selects(self, visit: Visit, ids: Collection[str]) -> bool:
-        """Each selector that it has must hold. With none, it is for everyone."""
-        return (
-            (not self.users or any(Names(n, self.users).holds(visit) for n in ("user", "alias")))
-            and (not self.ids or any(each in ids for each in self.ids))
-            and (not self.agents or visit.agent)
-        )
+    @property
+    def file_name(self) -> str:
+        return f"{self.id}.json"
 
-    def refuses(self, visit: Visit) -> bool:
+    def encode(self) -> str:
+        if len(encoded := msgspec.json.encode(self)) >= MAX_FILE:  # doors would ignore it
+            raise DoorsignError(f"a halt may be {MAX_FILE >> 10} KiB at most: name fewer in each")
+        return encoded.decode()
+
+    def refuses(self, visit: "Visit") -> bool:
         """Whether a new session is turned away. The operator can always log in to resume."""
         is_operator = visit.protocol == "ssh" and visit.user == self.by.name and not visit.agent
         return self.terminate and not is_operator
 
-    def rule(self, usual: Rule | None) -> Rule:
-        """What stands in place of a client's usual rule. Whom that refuses stays refused."""
-        params = usual.signal.params if usual and usual.signal else {}
-        kept = {key: params[key] for key in ("ref", "contact") if key in params}
-        if len(quote("".join(kept.values()))) > MAX_LINE - 200:
-            kept = {}
-        signal = Signal("halt", {"reason": self.reason, **kept})
-        return Rule(0, {}, signal, NOTICES["halt"], bool(usual and usual.refuses_agents))
-
 
 def shelf(state_dir: Path) -> Shelf[Halt]:
-    return Shelf(state_dir / "halts", _parse)
+    return Shelf(state_dir / "halts", parse)
 
 
-def _parse(text: str) -> Halt:
+def parse(text: str) -> Halt:
     try:
         return msgspec.json.decode(text, type=Halt)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"it is not a halt: {error}") from None

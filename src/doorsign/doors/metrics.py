@@ -51,7 +51,7 @@ class Metrics(Collector):
             lost.add_metric([str(pid)], worker.lost)
         yield from (records, lost)
         for name, meaning, value in (
-            ("sessions", "Open sessions", sum(len(w.sessions) for w in workers.values())),
+            ("sessions", "Open sessions", sum(each.count for each in workers.values())),
             ("halts", "Halts in force", len(door.halts.items)),
             (
                 "bad_controls",

@@ -1,21 +1,24 @@
 """A door's live sessions. Each of its processes keeps a file of them in `sessions/`.
 
 The files are for commands that run beside the door. They are rewritten at will, and a door that
-can't write its own goes on working.
+can't write its own goes on working. Commands import this, so it leaves out the policy and the log.
 """
 
 import os
-import secrets
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
-from doorsign.doors.session import Session
+from doorsign.doors.shelf import BLOCK, DISK_FULL
+
+if TYPE_CHECKING:
+    from doorsign.doors.session import Session
 
 HEARTBEAT = 1  # seconds
 STALE = 5  # with no heartbeat for this long, a process is taken for dead
@@ -40,6 +43,9 @@ class Live(msgspec.Struct, frozen=True):
 
 
 class Presence(msgspec.Struct):
+    """After an upgrade, a door may be older than the command: a new field needs a default."""
+
+    v: Literal[1]
     host: str
     pid: int
     door: str  # the same for the workers of one door
@@ -53,6 +59,11 @@ class Presence(msgspec.Struct):
     listens: list[str] = []  # a proxy's addresses, as they are bound
     upstream: str | None = None
     ending: int = 0  # terminated sessions whose queries are still to be cancelled
+    unlisted: int = 0  # open sessions for which a full disk has no room in this file
+
+    @property
+    def count(self) -> int:
+        return len(self.sessions) + self.unlisted
 
     @property
     def live(self) -> list[Live]:
@@ -61,39 +72,35 @@ class Presence(msgspec.Struct):
 
 class Roster:
     def __init__(self) -> None:
-        self.door = secrets.token_hex(4)
+        self.door = os.urandom(4).hex()
         self.reached: Counter[str] = Counter()
         self.ending = 0
         self._entries: dict[Session, msgspec.Raw | None] = {}  # each is encoded once
-        self._since: dict[Session, datetime] = {}  # a visitor's visit is its latest request
         self._file: Path | None = None
         self._written = b""
         self._beat = 0.0
 
-    def __iter__(self) -> Iterator[Session]:
+    def __iter__(self) -> Iterator["Session"]:
         return iter(list(self._entries))
 
-    def join(self, session: Session) -> None:
+    def join(self, session: "Session") -> None:
         session.roster = self
-        self._since[session] = session.visit.time
         self._entries[session] = None
 
-    def changed(self, session: Session) -> None:
+    def changed(self, session: "Session") -> None:
         if session in self._entries:
             self._entries[session] = None
 
-    def leave(self, session: Session) -> None:
+    def leave(self, session: "Session") -> None:
         self._entries.pop(session, None)
-        self._since.pop(session, None)
 
     def forget(self) -> None:
         """After a fork: the sessions and the file are the parent's."""
-        self._entries, self._since, self._file = {}, {}, None
+        self._entries, self._file = {}, None
 
     def entries(self) -> list[msgspec.Raw]:
         for session in [session for session, entry in self._entries.items() if entry is None]:
-            live = _live(session, self._since[session])
-            self._entries[session] = msgspec.Raw(msgspec.json.encode(live))
+            self._entries[session] = msgspec.Raw(msgspec.json.encode(_live(session)))
         return [entry for entry in self._entries.values() if entry is not None]
 
     def publish(self, state_dir: Path, presence: Presence) -> None:
@@ -105,9 +112,7 @@ class Roster:
                 _sweep(folder)
             if content != self._written or not file.exists():
                 folder.mkdir(mode=0o700, exist_ok=True)
-                (draft := folder / f".{file.name}").write_bytes(content)
-                draft.replace(file)
-                self._written = content
+                self._written = _write(file, content, presence)
         if time.monotonic() > self._beat + HEARTBEAT:  # which works on a full disk too
             self._beat = time.monotonic()
             with suppress(OSError):
@@ -125,10 +130,35 @@ def presences(state_dir: Path) -> list[Presence]:
     for file in (state_dir / "sessions").glob("[!.]*.json"):
         with suppress(FileNotFoundError, ProcessLookupError, msgspec.DecodeError):
             is_fresh = file.stat().st_mtime > time.time() - STALE
-            presence = msgspec.json.decode(file.read_bytes(), type=Presence)
+            presence = _read(file)
             if is_fresh or _runs_here(presence):
                 found.append(presence)
     return found
+
+
+def _write(file: Path, content: bytes, presence: Presence) -> bytes:
+    """Returns what fitted. Each file keeps room, so that a halt can be confirmed on a full disk."""
+    draft = file.with_name(f".{file.name}")
+    try:
+        draft.write_bytes(content + b" " * BLOCK)
+        draft.replace(file)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        if error.errno not in DISK_FULL:
+            raise
+        if len(content) > (room := file.stat().st_size):
+            brief = msgspec.structs.replace(presence, sessions=[], unlisted=len(presence.sessions))
+            content = msgspec.json.encode(brief)
+        with file.open("r+b") as in_place:
+            in_place.write(content.ljust(room))
+    return content
+
+
+def _read(file: Path) -> Presence:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(file.read_bytes(), type=Presence)
+    time.sleep(0.01)  # it may have been caught half written, in place
+    return msgspec.json.decode(file.read_bytes(), type=Presence)
 
 
 def _runs_here(presence: Presence) -> bool:
@@ -142,11 +172,11 @@ def _sweep(folder: Path) -> None:
             file.unlink(missing_ok=True)
 
 
-def _live(session: Session, since: datetime) -> Live:
+def _live(session: "Session") -> Live:
     visit, (rule, exempt, halt, grant, _) = session.visit, session.ruling
     return Live(
         session.id,
-        since,
+        session.since,
         visit.protocol,
         visit.alias or visit.user,
         str(visit.address) if visit.address else None,

@@ -39,6 +39,7 @@ class Session:
     ) -> None:
         self.id = new_id()
         self.visit, self.ruling = visit, ruling
+        self.since = visit.time  # a visitor's visit moves on, to its latest request
         self.kin: set[str] = set()  # the ids of its SSH connection's sessions
         self.pid: int | None = None  # of the process that it runs in, on this machine
         self.gone_on = False  # since its last signal
@@ -47,7 +48,8 @@ class Session:
         self.deliver: Callable[[], str | None] = lambda: None
         self._log, self._connection = log, connection
         self._started = time.monotonic()
-        self._recorded = self._terminated = self._ever_went_on = False
+        self._recorded = self._ever_went_on = False
+        self._interrupted = self._terminated = False  # by a halt, once it was open
 
     @property
     def age(self) -> float:
@@ -68,7 +70,8 @@ class Session:
         assert rule
         if halt and (self._terminated or halt.refuses(self.visit)):
             return f"{rule.notice}\n{ENDED}"
-        return f"{rule.notice}\n{REFUSAL}" if self.refuses and not self.roster else rule.notice
+        is_turned_away = self.refuses and not self._interrupted
+        return f"{rule.notice}\n{REFUSAL}" if is_turned_away else rule.notice
 
     @property
     def text(self) -> str:
@@ -95,7 +98,8 @@ class Session:
     def halted(self, ruling: Ruling) -> bool:
         """While it is open. Returns whether the halt reached it."""
         assert ruling.halt
-        self.ruling, self.gone_on, self._terminated = ruling, False, ruling.halt.terminate
+        self.ruling, self.gone_on = ruling, False
+        self._interrupted, self._terminated = True, ruling.halt.terminate
         if reached := bool((via := self.deliver()) or self._terminated):
             self.signalled(via)
         return reached

@@ -11,7 +11,7 @@ from contextlib import suppress
 import msgspec
 
 from doorsign.doors.halts import Halt
-from doorsign.doors.kubernetes.scope import Named
+from doorsign.doors.kubernetes.named import Named
 from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
 
@@ -36,7 +36,7 @@ class ConfigMap:
         return halts
 
     def put(self, halt: Halt) -> None:
-        self._change({f"{halt.id}.json": msgspec.json.encode(halt).decode()})
+        self._change({halt.file_name: halt.encode()})
 
     def remove(self, keys: Iterable[str]) -> None:
         if gone := dict.fromkeys(keys):
