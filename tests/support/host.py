@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 import sysconfig
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import doorsign
@@ -41,6 +41,7 @@ BatchMode yes
 UserKnownHostsFile /dev/null
 GlobalKnownHostsFile /srv/known_hosts
 HostKeyAlias host.test
+KexAlgorithms curve25519-sha256
 Hostname 127.0.0.1
 END
 echo "host.test $(cat /etc/ssh/ssh_host_ed25519_key.pub)" > /srv/known_hosts
@@ -69,6 +70,7 @@ def private_install(folder):
     names += " tomlkit typing_extensions.py"
     wanted = [path for name in names.split() for path in libraries.glob(name)]
     run("cp", "-r", *wanted, Path(doorsign.__file__).parent, site)
+    run(sys.executable, "-m", "compileall", "-q", site / "doorsign")
     run("chmod", "-R", "go-w", folder)
     return folder
 
@@ -95,6 +97,28 @@ class Host:
     def ssh(self, *words, **options):
         return self.run("ssh", "-F", "/etc/ssh/ssh_config", *words, **options)
 
+    @contextmanager
+    def sessions(self, count, user="alice"):
+        """ssh processes whose commands are waiting, ten to a connection."""
+        ssh = [*self.enter, "ssh", "-q", "-F", "/etc/ssh/ssh_config", f"{user}@h"]
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with ExitStack() as stack:
+            opened = []
+            for number in range(count):
+                master = [*ssh, "-S", f"/srv/master-{user}-{number // 10}"]
+                if not number % 10:
+                    run(*master, "-MNf", capture_output=False)
+                    stack.callback(run, *master, "-O", "exit", check=False)
+                command = [*master, "echo started; exec cat"]
+                opened.append(stack.enter_context(subprocess.Popen(command, **pipes)))
+                assert opened[-1].stdout.readline() == b"started\n"
+            yield opened
+
+    def fill(self, folder):
+        """Leave no room on a small tmpfs of this host's."""
+        assert self.run("stat", "-fc", "%T", folder).stdout == "tmpfs\n"
+        assert "No space" in self.sh(f"head -c 9M /dev/zero >> {folder}/filler", check=False).stderr
+
     def doorsign(self, *words, **options):
         return self.run(self.venv / "bin/python", "-m", "doorsign", *words, **options)
 
@@ -105,8 +129,19 @@ class Host:
         return self._and_wait("uninstall", *flags)
 
     def start_sshd(self):
+        starts = self._starts()
         self.sh("mkdir -p /run/sshd; /usr/sbin/sshd -E /srv/sshd.log")
-        eventually(lambda: self._starts() and (self / "/run/sshd.pid").exists())
+        eventually(lambda: self._starts() > starts and (self / "/run/sshd.pid").exists())
+
+    def reload_sshd(self):
+        starts = self._starts()
+        self.sh("kill -HUP $(cat /run/sshd.pid)")
+        eventually(lambda: self._starts() > starts)
+
+    def restart_sshd(self):
+        self.sh("kill $(cat /run/sshd.pid)")
+        eventually(lambda: not (self / "/run/sshd.pid").exists())
+        self.start_sshd()
 
     def _and_wait(self, *words, **options):
         starts = self._starts()

@@ -1,11 +1,9 @@
 """`doorsign doctor`."""
 
 import argparse
-import logging
 from collections import Counter
 from pathlib import Path
 
-from doorsign import doctor
 from doorsign.cli import FINE, STOP, common
 from doorsign.quoting import printable
 
@@ -46,6 +44,10 @@ def _urls(parser: argparse.ArgumentParser, args: argparse.Namespace) -> list[str
 
 
 def run(urls: list[str], args: argparse.Namespace) -> int:
+    import logging
+
+    from doorsign import doctor
+
     logging.disable()  # what the doors' code would log is among the findings
     findings: list[dict[str, str | None]] = []
     for found in doctor.examine(args.state_dir, urls):

@@ -1,15 +1,12 @@
 """`doorsign ssh install`, `uninstall` and `recorder`."""
 
 import argparse
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from doorsign.cli import FINE, common, doors
-from doorsign.doors.ssh import service
-from doorsign.doors.ssh.installation import SSH_DIR
 
-if TYPE_CHECKING:  # a login may be waiting for the recorder, which has no use for the installer
+if TYPE_CHECKING:
     from doorsign.doors.ssh.install import Report
 
 
@@ -17,18 +14,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     installing = common.subcommand(commands, "install", install)
     doors.add_options(installing, copies=("syslog", "off"))
-    installing.epilog = "--state-dir, --audit-to and --metrics are kept. The last two take `off`."
+    installing.epilog = (
+        "--state-dir, --sshd-config, --audit-to and --metrics are kept from the last install."
+        " The last two take `off`."
+    )
     for changing in (installing, common.subcommand(commands, "uninstall", uninstall)):
         add = changing.add_argument
         add("--dry-run", action="store_true", help="show the changes, and make none")
         add("--no-reload", action="store_true", help="leave reloading sshd to you")
-        add(
-            "--sshd-config",
-            type=Path,
-            default=SSH_DIR / "sshd_config",
-            metavar="FILE",
-            help="(default: %(default)s)",
-        )
+        add("--sshd-config", type=Path, metavar="FILE", help="(default: /etc/ssh/sshd_config)")
         common.add_json(changing)
     common.subcommand(commands, "recorder", recorder).add_argument(
         "--detach", action="store_true", help="go to the background, and log to syslog"
@@ -64,12 +58,16 @@ def uninstall(args: argparse.Namespace) -> int:
 
 def recorder(args: argparse.Namespace) -> int:
     """run the process that answers sessions; with PAM, logins start it"""
+    from doorsign.doors.ssh import service
+
     doors.log_to_stderr()
     service.run(args.detach)
     return FINE
 
 
 def _show(report: "Report", args: argparse.Namespace, outcome: str) -> int:
+    from dataclasses import asdict
+
     if args.json:
         common.print_json({"dry_run": args.dry_run, **asdict(report)})
     else:

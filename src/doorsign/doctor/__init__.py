@@ -7,7 +7,7 @@ Invariants:
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -45,22 +45,22 @@ def examine(state_dirs: Sequence[Path], urls: Sequence[str]) -> Iterator[Finding
     proxies: list[tuple[Path, Presence]] = []
     for folder in dict.fromkeys(f.resolve() for f in (*recorders, *(state_dirs or usual))):
         check = Check(f"state folder {folder}", "doors")
-        needed = None if folder in recorders else bool(state_dirs)
-        yield from check.attempt(_folder(check, folder, needed, proxies))
+        no_door = None if folder in recorders else check.failed if state_dirs else check.warning
+        yield from check.attempt(_folder(folder, proxies, no_door))
     check = Check("PostgreSQL proxy", "probe")
     yield from check.attempt(postgres.examine(proxies, by_scheme["postgres"]))
     yield from hooks.examine()
 
 
 def _folder(
-    check: Check, folder: Path, needed: bool | None, proxies: list[tuple[Path, Presence]]
+    folder: Path,
+    proxies: list[tuple[Path, Presence]],
+    no_door: Callable[[str, str], Finding] | None,
 ) -> Iterator[Finding]:
-    """Adds its running proxies to `proxies`. `needed`: whether to fail if there are none."""
+    """Adds its running proxies to `proxies`. `no_door` says how bad it is to find none running."""
     console = Console(folder)
     running = {presence.door: presence for presence in console.presences()}.values()
-    found = [(folder, presence) for presence in running if presence.listens]
-    proxies += found
-    if not found and needed is not None:
-        fix = "start the proxy, or restart one that predates this release"
-        yield (check.failed if needed else check.warning)("no door is running on it", fix)
+    proxies += [(folder, presence) for presence in running if presence.listens]
+    if no_door and not running:
+        yield no_door("no door is running on it", "start the door that keeps its state there")
     yield from state.examine(console)

@@ -1,15 +1,12 @@
 """The SSH door as it is configured: its policy, its files, and sshd's view. Needs root."""
 
-import glob
 import os
 import pwd
 import re
 import shlex
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -18,35 +15,28 @@ from doorsign import files, policy
 from doorsign.doctor import machine
 from doorsign.doctor.finding import Check, Finding, listed
 from doorsign.doors.ssh import banner, plan, pythons
-from doorsign.doors.ssh.install import MAX_SAMPLES, Settings
 from doorsign.doors.ssh.installation import (
-    DROP_IN,
-    INCLUDED,
     MANIFEST,
-    PAM_HOOK,
-    SSH_DIR,
     SSHRC,
     Installation,
 )
-from doorsign.doors.ssh.sshd import Sshd
+from doorsign.doors.ssh.sshd import Settings, Sshd
 from doorsign.errors import DoorsignError
-from doorsign.policy import Policy, Visit
+from doorsign.policy import Visit
 from doorsign.policy.conditions import Names
 
 SUBJECT = "SSH door"
 MAX_ACCOUNTS = 200  # sshd is run once for each
 RC_LINE = f"[ ! -f {SSHRC} ] || . {SSHRC}"
 
-_STRANGER = next(banner.samples(Policy(())))
 _CALLS_HOOK = re.compile(rb"^[^#\n]*(\.|source|sh)[ \t]+[\"']?" + bytes(SSHRC) + rb"\b", re.M)
-_SETTING = re.compile(r"^[ \t]*(include|banner)[ \t=]+(.*)", re.I | re.M)
 
 
 class Setup:
     def __init__(self) -> None:
         self.installation = installation = Installation.read()
         self.sshd = Sshd(Path(installation.sshd_config))
-        self.general = self.sshd.settings(_STRANGER)
+        self.general = self.sshd.settings(banner.STRANGER)
         file = Path(installation.policy_file)
         self.policy = policy.load(file, installation.policy_source)
         self._installed_banner = banner.banner_policy(self.policy)[0]
@@ -57,8 +47,6 @@ class Setup:
             self._fault = " ".join(str(error).split())
         self.banner = banner.banner_policy(self.policy)[0]
         self.install_again = f"doorsign ssh install --policy {shlex.quote(str(file))}"
-        if self.sshd.config != SSH_DIR / "sshd_config":
-            self.install_again += f" --sshd-config {shlex.quote(str(self.sshd.config))}"
 
     def examine(self) -> Iterator[Finding]:
         for name, findings in (
@@ -71,22 +59,20 @@ class Setup:
 
     def _policy(self, check: Check) -> Iterator[Finding]:
         file, own = self.installation.policy_file, self.sshd.banners()
+        wanted, made = (banner.match_blocks(p, own) for p in (self.banner, self._installed_banner))
         if self._fault:
             cause = f"it doesn't load, so an older one is in use: {self._fault}"
             yield check.failed(cause, f"doorsign policy check {shlex.quote(file)}")
-        elif banner.match_blocks(self.banner, own) != banner.match_blocks(
-            self._installed_banner, own
-        ):
+        elif wanted != made:
             yield check.failed(f"the generated banners are older than {file}", self.install_again)
         else:
             yield check.ok(f"{file} loads, and the banners were generated from it")
 
     def _files(self, check: Check) -> Iterator[Finding]:
-        python, _, digest = self.installation.release.rpartition(" ")
-        if not os.access(python, os.X_OK):
+        if not os.access(python := self.installation.python, os.X_OK):
             cause = f"{python} is gone, so logins can't start the recorder"
             yield check.failed(cause, self.install_again)
-        elif not pythons.own_release().endswith(digest):
+        elif pythons.own_release() != self.installation.release:
             yield check.warning("another release of doorsign installed them", self.install_again)
         blocks, banners = banner.match_blocks(self._installed_banner, self.sshd.banners())
         wanted = plan.with_door(
@@ -97,11 +83,6 @@ class Setup:
             xauth=self.general["xauthlocation"][0],
         )
         wanted = {path: file for path, file in wanted.items() if path != MANIFEST}
-        if login := wanted[PAM_HOOK]:  # it names the Python that ran the install
-            ours, theirs = (
-                os.fsencode(f" login {shlex.quote(p)} ") for p in (sys.executable, python)
-            )
-            wanted[PAM_HOOK] = login._replace(content=login.content.replace(ours, theirs))
         if changed := files.changes(wanted):
             yield check.failed(f"install would change {listed(changed)}", self.install_again)
         else:
@@ -115,8 +96,8 @@ class Setup:
         names = list(dict.fromkeys([*hiding, *people]))
         if rest := names[MAX_ACCOUNTS:]:
             yield check.skipped(f"those of {listed(rest)}", "sshd -T -C user=NAME")
-        samples = islice(banner.samples(self._installed_banner), MAX_SAMPLES)
-        visits = [*samples, *(Visit("ssh", n, _STRANGER.address) for n in names[:MAX_ACCOUNTS])]
+        visits = [*banner.samples(self._installed_banner)]
+        visits += [Visit("ssh", name, banner.STRANGER.address) for name in names[:MAX_ACCOUNTS]]
         settings = {visit: self.sshd.settings(visit) for visit in visits}
         yield self._overrides(settings)
 
@@ -151,25 +132,11 @@ class Setup:
         for visit, found in settings.items():
             (shown,), rule = found.get("banner", ["none"]), self._installed_banner.match(visit)
             if rule and rule.signal and rules.get(shown) != rule.number:
-                file = next(
-                    (f for f, value in _banner_lines(self.sshd.config) if value == shown), None
-                )
+                file = self.sshd.source_of(shown)
                 cause = f"{file} overrides" if file else f"{self.sshd.config} doesn't lead to"
                 cause += f" doorsign's banner: {visit.user} gets `Banner {shown}`"
                 return check.failed(cause, self.install_again)
         return check.ok(f"sshd -T overrides it for none of {len(settings)} sample clients")
-
-
-def _banner_lines(file: Path) -> Iterator[tuple[Path, str]]:
-    """Each Banner that isn't doorsign's, with the file that it stands in."""
-    for keyword, rest in _SETTING.findall(os.fsdecode(file.read_bytes())):
-        for word in shlex.split(rest, comments=True):
-            if keyword.lower() == "banner":
-                yield file, word
-                continue
-            for included in map(Path, sorted(glob.glob(str(SSH_DIR / word)))):
-                if included not in (DROP_IN, INCLUDED):
-                    yield from _banner_lines(included)
 
 
 def _hiding(rcs: dict[str, Path]) -> tuple[list[str], list[str]]:
@@ -185,9 +152,11 @@ def _hiding(rcs: dict[str, Path]) -> tuple[list[str], list[str]]:
 
 
 def _runs_rc(settings: Settings) -> bool:
-    return settings["permituserrc"] == ["yes"] and settings.get("forcecommand", ["none"]) == [
-        "none"
-    ]
+    return settings["permituserrc"] == ["yes"] and not _is_set(settings, "forcecommand")
+
+
+def _is_set(settings: Settings, key: str) -> bool:
+    return settings.get(key, ["none"]) != ["none"]
 
 
 def _user_rcs(hiding: list[str], unread: list[str]) -> Iterator[Finding]:
@@ -202,7 +171,7 @@ def _user_rcs(hiding: list[str], unread: list[str]) -> Iterator[Finding]:
 
 
 def _unseen_sessions(users: dict[str, Settings]) -> Iterator[Finding]:
-    jailed = [name for name, s in users.items() if s.get("chrootdirectory", ["none"]) != ["none"]]
+    jailed = [name for name, s in users.items() if _is_set(s, "chrootdirectory")]
     internal = [
         name
         for name, s in users.items()

@@ -51,7 +51,8 @@ def test_whose_keys_are_tried(door, doctor):
 def test_without_root_it_says_what_it_left_out(door, report):
     door.sh("chown alice /srv/key")
     script = (
-        "import os, sys, encodings.idna, doorsign.cli.doctor, doorsign.cli.dispatch as cli;"
+        "import os, sys, locale, encodings.idna, doorsign.doctor, doorsign.cli.doctor;"
+        "import doorsign.cli.dispatch as cli;"
         "os.setuid(61001); sys.exit(cli.dispatch(['doctor', '--json']))"
     )
     python = ("env", "HOME=/srv/alice", door.venv / "bin/python")

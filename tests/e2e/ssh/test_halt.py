@@ -112,10 +112,13 @@ def test_a_halt_works_on_a_full_disk(host):
     host.sh("mkdir /var/lib/doorsign; mount -t tmpfs -o size=64k,mode=700 none /var/lib/doorsign")
     host.start_sshd()
     host.install()
-    eventually((host / "/var/lib/doorsign/halts/.spare").exists)
-    host.sh("cat /dev/zero > /var/lib/doorsign/filler", check=False)
-    host.doorsign("halt", "--user", "alice", check=False)
-    assert directives(host.ssh("-q", "alice@h", "true").stderr) == ["halt"]
+    eventually((host / "/var/lib/doorsign/halts/.spare-2").exists)
+    with host.sessions(1):
+        eventually(lambda: live(host))
+        host.fill("/var/lib/doorsign")
+        assert "asked to stop: 1" in host.doorsign("halt", "--user", "alice").stdout
+        assert directives(host.ssh("-q", "alice@h", "true").stderr) == ["halt"]
+        assert "terminated: 1" in host.doorsign("halt", "--user", "alice", "--terminate").stdout
 
 
 def test_the_operator_is_spared_and_can_come_back(door, session):

@@ -7,6 +7,7 @@ import pytest
 from doorsign import scan
 from tests.support import POLICY, eventually
 
+OWN_RELEASE = "from doorsign.doors.ssh.pythons import own_release; print(own_release())"
 SERVERS = {
     "Debian's": "true",
     "no drop-ins, ends in a Match": "sed -i /^Include/d /etc/ssh/sshd_config;"
@@ -71,6 +72,15 @@ def test_uninstall_keeps_what_was_added_since(door):
     assert "doorsign" not in (door / "/etc/pam.d/sshd").read_text()
 
 
+def test_a_second_uninstall_finishes_one_that_was_killed(door):
+    door.uninstall("--no-reload")
+    before = door.snapshot()
+    door.sh("touch /etc/pam.d/.sshd.doorsign /etc/ssh/.sshrc.doorsign")
+    door.uninstall("--no-reload")
+    assert door.snapshot() == before
+    assert "sshd was reloaded" in door.uninstall().stdout
+
+
 FAULTS = {
     "sshd -T fails": "echo Nonsense >> /etc/ssh/sshd_config",
     "did you mean": "echo '[[rule]]\ndirective = \"dney\"' > policy.toml",
@@ -117,10 +127,11 @@ def test_installing_again_takes_up_a_new_banner_line(door):
     assert "New terms." in door.ssh("alice@h", "true").stderr
 
 
-def test_installing_again_keeps_the_state_folder(host):
+def test_installing_again_keeps_the_state_folder_and_the_configuration(host):
     host.start_sshd()
-    host.install("--state-dir", "/srv/state")
-    host.install()
+    host.sh("sed /^Include/d /etc/ssh/sshd_config > /etc/ssh/other")
+    host.install("--state-dir", "/srv/state", "--sshd-config", "/etc/ssh/other")
+    assert "No file needed to change" in host.install().stdout
     host.ssh("alice@h", "true")
     assert "alice@127.0.0.1" in host.doorsign("audit", "list").stdout
     assert not host.log.exists()
@@ -130,5 +141,7 @@ def test_installing_after_an_upgrade_restarts_the_recorder(door):
     before = door.recorders()
     door.sh(f"cp -a {door.venv}/lib lib; mount --bind lib {door.venv}/lib")
     door.sh("cd lib/*/*/doorsign; echo '# newer' >> errors.py")
-    door.install()
+    upgraded = door.run(door.venv / "bin/python", "-c", OWN_RELEASE).stdout.strip()
+    door.sh(f'sed -i \'/"release":/s/: .*/: "{upgraded}",/\' /etc/ssh/doorsign/installation.json')
+    door.install()  # as after one that was killed once it had written that file
     eventually(lambda: door.recorders() not in ([], before) and len(door.recorders()) == 1)

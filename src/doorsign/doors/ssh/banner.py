@@ -15,9 +15,11 @@ from doorsign.doors.ssh.sshd import BannerSetting
 from doorsign.policy import Policy, Rule, Visit
 from doorsign.policy.conditions import Condition, Names, Networks
 
+MAX_SAMPLES = 100  # sshd is run for each
+
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.@$+*?-]")  # could be syntax in sshd_config
 _PHRASES = {"agent": "a declared agent", "dates": "the date", "window": "the time of day"}
-_ANYWHERE = ip_address("192.0.2.1")
+STRANGER = Visit("ssh", "nobody", ip_address("192.0.2.1"))
 
 
 def banner_policy(policy: Policy) -> tuple[Policy, list[str]]:
@@ -86,9 +88,12 @@ def _quoted(path: str) -> str:
 
 
 def samples(policy: Policy) -> Iterator[Visit]:
-    """A client for each rule, and one for none of them, with which to question sshd."""
-    for rule in (Rule(0, {}, None), *policy.rules):
-        users, networks = rule.conditions.get("users"), rule.conditions.get("networks")
-        user = re.sub(r"[*?]", "x", users.patterns[0]) if isinstance(users, Names) else "nobody"
-        address = networks.networks[0][-1] if isinstance(networks, Networks) else _ANYWHERE
-        yield Visit("ssh", user, address)
+    """A stranger, and a client for each of the first rules, with which to question sshd."""
+    yield STRANGER
+    for rule in policy.rules[:MAX_SAMPLES]:
+        visit = STRANGER
+        if isinstance(users := rule.conditions.get("users"), Names):
+            visit = replace(visit, user=re.sub(r"[*?]", "x", users.patterns[0]))
+        if isinstance(networks := rule.conditions.get("networks"), Networks):
+            visit = replace(visit, address=networks.networks[0][-1])
+        yield visit

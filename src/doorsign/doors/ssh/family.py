@@ -1,5 +1,6 @@
 """The processes of an SSH session: write to their terminal, or end them."""
 
+import asyncio
 import os
 import signal
 import stat
@@ -8,6 +9,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+KILL_AFTER = 0.5  # seconds that a terminated session's processes get to end by themselves
 
 _PTS_MAJOR = 136
 
@@ -34,6 +37,7 @@ class Census:
     def __init__(self) -> None:
         everyone = filter(None, (member(int(n)) for n in os.listdir("/proc") if n.isdecimal()))
         self._under: defaultdict[int, list[Member]] = defaultdict(list)
+        self._ending: list[Member] = []
         for each in everyone:
             for pid in {each.pid, each.parent, each.session}:
                 self._under[pid].append(each)
@@ -55,6 +59,17 @@ class Census:
         if any(member.pid == leader.pid for member in left):
             return []
         return [m for each in left if each.session == leader.pid for m in self.family(each)]
+
+    def end(self, members: list[Member]) -> None:
+        """All are stopped first, so that no script sees its command die and runs the next."""
+        _send(members, signal.SIGSTOP, signal.SIGHUP, signal.SIGTERM, signal.SIGCONT)
+        if not self._ending:
+            asyncio.get_running_loop().call_later(KILL_AFTER, self._kill)
+        self._ending += members
+
+    def _kill(self) -> None:
+        now = Census()  # they may have started others meanwhile
+        _send({member for each in self._ending for member in now.family(each)}, signal.SIGKILL)
 
 
 def stderr_of(pid: int) -> tuple[int, int] | None:
@@ -89,15 +104,10 @@ def _write(path: str, text: str, identity: tuple[int, int] | None = None) -> boo
     return False
 
 
-def send(family: Iterable[Member], *numbers: signal.Signals) -> None:
+def _send(family: Iterable[Member], *numbers: signal.Signals) -> None:
     """Each signal goes to all of them before the next does."""
     alive = [m for m in family if (now := member(m.pid)) and now.born == m.born]
     for number in numbers:
         for each in alive:
             with suppress(ProcessLookupError):
                 os.kill(each.pid, number)
-
-
-def ask_to_end(family: Iterable[Member]) -> None:
-    """All are stopped first, so that no script sees its command die and runs the next."""
-    send(family, signal.SIGSTOP, signal.SIGHUP, signal.SIGTERM, signal.SIGCONT)

@@ -3,25 +3,32 @@
 import fcntl
 import os
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 from doorsign import files, policy
 from doorsign.audit import AuditLog, default_state_dir
 from doorsign.doors import halts
-from doorsign.doors.ssh import banner, plan, pythons, service
-from doorsign.doors.ssh.installation import DROP_IN, HOME, INCLUDED, PAM_DIR, Installation
-from doorsign.doors.ssh.sshd import Sshd
+from doorsign.doors.ssh import banner, plan, pythons
+from doorsign.doors.ssh.installation import (
+    DROP_IN,
+    HOME,
+    INCLUDED,
+    PAM_DIR,
+    RUN_DIR,
+    RUNNING,
+    SOCKET,
+    SSHD_CONFIG,
+    Installation,
+)
+from doorsign.doors.ssh.sshd import Settings, Sshd
 from doorsign.errors import DoorsignError
 from doorsign.policy import Policy, Visit
 
-MAX_SAMPLES = 100
 _LOCK = "/run/doorsign-install.lock"  # only root can open it, so only root can hold it
-
-Settings = dict[str, list[str]]
 
 
 @dataclass
@@ -38,48 +45,41 @@ class Report:
 def install(
     policy_file: Path,
     state_dir: Path | None,
-    sshd_config: Path,
+    sshd_config: Path | None,
     *,
     dry_run: bool,
     reload: bool,
     syslog: bool | None = None,
     metrics: str | None = None,
 ) -> Report:
-    """What is None stays as the last install had it."""
+    """What is None stays as the last install had it. An empty `metrics` turns them off."""
     source = policy.read(policy_file)
     if not policy_file.is_file() or policy_file.absolute().is_relative_to("/dev"):
         raise DoorsignError(f"the door goes on reading its policy, so {policy_file} must be a file")
     at_door, notes = banner.banner_policy(policy.load(policy_file, source))
     with _alone():
-        sshd = Sshd(sshd_config)
         pythons.check_own()
         previous = Installation.find()
-        state_dir = state_dir or (Path(previous.state_dir) if previous else default_state_dir())
+        sshd = Sshd(sshd_config or (Path(previous.sshd_config) if previous else SSHD_CONFIG))
+        state_dir = _state_dir(state_dir, previous)
         if policy_file.stat().st_uid or policy_file.stat().st_mode & 0o002:
             notes.append(f"Users other than root can change the signal, by editing {policy_file}.")
-        if state_dir.exists():
-            AuditLog.check_folder(state_dir)
-        if previous and Path(previous.state_dir) != state_dir.absolute():
-            (standing := halts.shelf(Path(previous.state_dir))).refresh()
-            if standing.items:
-                raise DoorsignError(
-                    "moving the state folder would lift the halts in it: resume first"
-                )
         served = previous.metrics if previous else None
         if metrics and metrics != served:
             from doorsign.doors.metrics import listen
 
             listen(metrics).close()
-        before = {v: sshd.settings(v) for v in islice(banner.samples(at_door), MAX_SAMPLES)}
-        general = next(iter(before.values()))
+        before = {visit: sshd.settings(visit) for visit in dict.fromkeys(banner.samples(at_door))}
+        general = before[banner.STRANGER]
         blocks, banners = banner.match_blocks(at_door, sshd.banners())
         installation = Installation(
-            format=1,
+            v=1,
+            python=sys.executable,
             release=pythons.own_release(),
             policy_file=str(policy_file.absolute()),
             policy_source=source,
-            state_dir=str(state_dir.absolute()),
-            sshd_config=str(sshd_config.absolute()),
+            state_dir=str(state_dir),
+            sshd_config=str(sshd.config.absolute()),
             pam_file=_pam_file(general, notes),
             banners=tuple(banners),
             syslog=bool(previous and previous.syslog) if syslog is None else syslog,
@@ -104,34 +104,30 @@ def install(
             for visit, settings in before.items():
                 _verify(visit, settings, sshd.settings(visit), at_door, installation, fresh)
             AuditLog(state_dir).prepare()
-            if not previous or previous.release != installation.release:
-                service.stop()
-            _start_recorder()
+            _start_recorder(installation)
         _reload(sshd, general, report, reload)
         return report
 
 
-def uninstall(sshd_config: Path, *, dry_run: bool, reload: bool) -> Report:
+def uninstall(sshd_config: Path | None, *, dry_run: bool, reload: bool) -> Report:
     with _alone():
-        if previous := Installation.find():
-            sshd_config = Path(previous.sshd_config)
+        previous = Installation.find()
+        sshd_config = Path(previous.sshd_config) if previous else sshd_config or SSHD_CONFIG
         todo = files.changes(plan.without_door(sshd_config))
         report = Report.of(todo)
         if dry_run:
             return report
         with files.applied(todo):
-            service.stop()
+            _stop_recorder()
         with suppress(FileNotFoundError):
             HOME.rmdir()
         if previous:
             report.notes.append(f"The audit log stays in {previous.state_dir}.")
-        if not todo:
-            return report
         # The way out stays open even if sshd is broken or gone, but then it mustn't be reloaded.
         try:
             sshd = Sshd(sshd_config)
             sshd.test()
-            _reload(sshd, sshd.settings(next(banner.samples(Policy(())))), report, reload)
+            _reload(sshd, sshd.settings(banner.STRANGER), report, reload)
         except DoorsignError as error:
             report.notes.append(f"sshd was not reloaded: {error}")
         return report
@@ -141,6 +137,7 @@ def uninstall(sshd_config: Path, *, dry_run: bool, reload: bool) -> Report:
 def _alone() -> Iterator[None]:
     if os.geteuid() != 0:
         raise DoorsignError("sshd's files are root's: run this with sudo")
+    os.umask(0o022)  # a folder must be right from the moment it is made: this may be killed
     lock = os.open(_LOCK, os.O_RDONLY | os.O_CREAT, 0o600)
     try:
         try:
@@ -150,6 +147,18 @@ def _alone() -> Iterator[None]:
         yield
     finally:
         os.close(lock)
+
+
+def _state_dir(named: Path | None, previous: Installation | None) -> Path:
+    usual = Path(previous.state_dir) if previous else default_state_dir()
+    folder = (named or usual).absolute()
+    if folder.exists():
+        AuditLog.check_folder(folder)
+    if previous and folder != usual:
+        (standing := halts.shelf(usual)).refresh()
+        if standing.items:
+            raise DoorsignError("moving the state folder would lift the halts in it: resume first")
+    return folder
 
 
 def _pam_file(settings: Settings, notes: list[str]) -> str | None:
@@ -189,11 +198,21 @@ def _verify(
         )
 
 
-def _start_recorder() -> None:
-    started = subprocess.run(service.START, env={}, capture_output=True, text=True)
+def _start_recorder(installation: Installation) -> None:
+    """One that is running stays, with its sessions, unless it is another release's."""
+    if not (running := files.read(RUNNING)) or running.content != pythons.own_identity():
+        _stop_recorder()
+    started = subprocess.run(installation.start_recorder, env={}, capture_output=True, text=True)
     if started.returncode:
         cause = started.stderr.strip()
         raise DoorsignError(f"nothing was installed: the recorder doesn't start: {cause}")
+
+
+def _stop_recorder() -> None:
+    SOCKET.unlink(missing_ok=True)
+    RUNNING.unlink(missing_ok=True)
+    with suppress(OSError):
+        RUN_DIR.rmdir()
 
 
 def _reload(sshd: Sshd, settings: Settings, report: Report, wanted: bool) -> None:

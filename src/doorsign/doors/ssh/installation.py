@@ -1,12 +1,14 @@
 """Where the SSH door lives, and the record that an install leaves for the recorder."""
 
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
 from doorsign.errors import DoorsignError
 
 SSH_DIR = Path("/etc/ssh")
+SSHD_CONFIG = SSH_DIR / "sshd_config"
 SSHRC = SSH_DIR / "sshrc"
 DROP_IN = SSH_DIR / "sshd_config.d/00-doorsign.conf"
 PAM_DIR = Path("/etc/pam.d")
@@ -19,6 +21,7 @@ INCLUDED = HOME / "sshd.conf"  # stands in for DROP_IN where sshd_config reads n
 
 RUN_DIR = Path("/run/doorsign")
 SOCKET = RUN_DIR / "ssh.sock"
+RUNNING = RUN_DIR / "ssh.lock"  # held while a recorder starts, which leaves its release there
 
 
 class Banner(msgspec.Struct, frozen=True):
@@ -38,8 +41,9 @@ class Banner(msgspec.Struct, frozen=True):
 class Installation(msgspec.Struct, frozen=True):
     """Outlives releases: a later one must be able to uninstall this one."""
 
-    format: int
-    release: str  # the recorder is restarted when this changes
+    v: Literal[1]
+    python: str  # in which doorsign is installed
+    release: str
     policy_file: str
     policy_source: str  # as it was at install, which is what the banner follows
     state_dir: str
@@ -48,6 +52,10 @@ class Installation(msgspec.Struct, frozen=True):
     banners: tuple[Banner, ...]
     syslog: bool = False  # records are copied there
     metrics: str | None = None  # the address at which the recorder serves them
+
+    @property
+    def start_recorder(self) -> list[str]:
+        return [self.python, "-I", "-m", "doorsign", "ssh", "recorder", "--detach"]
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
@@ -58,7 +66,7 @@ class Installation(msgspec.Struct, frozen=True):
             return msgspec.json.decode(MANIFEST.read_bytes(), type=cls)
         except FileNotFoundError:
             raise DoorsignError("the SSH door is not installed: run doorsign ssh install") from None
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, RecursionError) as error:
             raise DoorsignError(f"{MANIFEST} is damaged ({error}): install again") from None
 
     @classmethod

@@ -4,7 +4,7 @@ import os
 import shlex
 from pathlib import Path
 
-from doorsign.doors.ssh import block, hook, service
+from doorsign.doors.ssh import block, hook
 from doorsign.doors.ssh.installation import (
     DROP_IN,
     HOME,
@@ -43,7 +43,7 @@ def with_door(
 ) -> Plan:
     """Each file comes before those that name it, so logins work wherever an install stops."""
     run_hook = [python, "-I", "-S", str(HOOK), str(SOCKET)]
-    login = f"{shlex.join([*run_hook, 'login', *service.START])} >/dev/null 2>&1\nexit 0\n"
+    login = shlex.join([*run_hook, "login", *installation.start_recorder])
     # Anything on stdout would end up in the session's data, and stdin holds X11's cookie.
     sshrc = f"{shlex.join([*run_hook, 'session'])} >&2 2>/dev/null </dev/null || :\n"
     if not SSHRC.exists() or _sshrc_is_ours():
@@ -52,7 +52,7 @@ def with_door(
     plan: dict[Path, File | None] = {
         MANIFEST: File(installation.encode(), 0o600),
         HOOK: File(Path(hook.__file__).read_bytes()),
-        PAM_HOOK: File(os.fsencode(_GENERATED + login)),
+        PAM_HOOK: File(os.fsencode(f"{_GENERATED}{login} >/dev/null 2>&1\nexit 0\n")),
         **{Path(banner.file): File(banner.content(), 0o600) for banner in installation.banners},
         DROP_IN if drop_in else INCLUDED: File(os.fsencode(_GENERATED + blocks)),
         SSHRC: block.with_block(SSHRC, sshrc),
@@ -76,8 +76,10 @@ def without_door(sshd_config: Path) -> Plan:
     plan = {path: block.without_block(path) for path in edited if path.exists()}
     if _sshrc_is_ours() and (rest := plan[SSHRC]) and not rest.content:
         plan[SSHRC] = None
-    ours = sorted(HOME.glob("*"), key=lambda path: path == MANIFEST)
-    return plan | dict.fromkeys([DROP_IN, *ours])
+    folders = {path.resolve().parent for path in (*edited, DROP_IN)}
+    drafts = sorted(draft for folder in folders for draft in folder.glob(".*.doorsign"))
+    ours = sorted(HOME.glob("*"), key=lambda path: (path == MANIFEST, path))
+    return plan | dict.fromkeys([DROP_IN, *drafts, *ours])
 
 
 def _sshrc_is_ours() -> bool:

@@ -44,7 +44,12 @@ def for_hook() -> str:
 def own_release() -> str:
     """Changes with any upgrade, even one that keeps the version number."""
     source = b"".join(file.read_bytes() for file in sorted(_PACKAGE.rglob("*.py")))
-    return f"{sys.executable} {hashlib.sha256(source).hexdigest()[:16]}"
+    return hashlib.sha256(source).hexdigest()[:16]
+
+
+def own_identity() -> bytes:
+    """A recorder with another is restarted."""
+    return os.fsencode(f"{sys.executable} {own_release()}\n")
 
 
 def check_own() -> None:

@@ -8,7 +8,6 @@ import asyncio
 import logging
 import os
 import pwd
-import signal
 import socket
 from collections import deque
 from collections.abc import Iterable
@@ -30,7 +29,6 @@ from doorsign.doors.ssh.processes import Process
 from doorsign.errors import DoorsignError
 from doorsign.policy import Visit, client_address
 
-KILL_AFTER = 0.5  # seconds that a terminated session's processes get to end by themselves
 NO_SESSION = 1  # seconds in which a connection may open a session, and get its signal there
 MAX_LEADERS = 64
 
@@ -68,9 +66,11 @@ class _Installed:
 
 
 def _recopy(banner: Banner) -> bool:
-    """Keep the server's own banner current inside ours."""
-    wanted = files.File(banner.content(), 0o600)
-    if changed := files.read(Path(banner.file)) not in (None, wanted):
+    """Keep the server's own banner current inside ours. One with another text is an install's."""
+    found, wanted = files.read(Path(banner.file)), files.File(banner.content(), 0o600)
+    if changed := bool(
+        found and found != wanted and found.content.startswith(banner.text.encode())
+    ):
         files.write(Path(banner.file), wanted)
     return changed
 
@@ -143,14 +143,8 @@ class Recorder:
             members += [member for each in past for member in census.orphans(each)]
             via = family.tell(members, stderr, session.text)
             if session.ruling.halt and session.ruling.halt.terminate:
-                family.ask_to_end(members)
-                asyncio.get_running_loop().call_later(KILL_AFTER, kill, members)
+                census.end(members)
             return via
-
-        def kill(members: list[family.Member]) -> None:
-            if left := [member for member in members if processes.exists(member.pid)]:
-                census = family.Census()  # they may have started others meanwhile
-                family.send([m for each in left for m in census.family(each)], signal.SIGKILL)
 
         session.pid, session.deliver = pid, deliver
 

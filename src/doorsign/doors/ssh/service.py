@@ -8,7 +8,6 @@ import logging.handlers
 import os
 import signal
 import socket
-import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -16,16 +15,13 @@ import uvloop
 
 from doorsign.doors import daemon
 from doorsign.doors.door import TICK, Door
-from doorsign.doors.ssh.installation import RUN_DIR, SOCKET
+from doorsign.doors.ssh import pythons
+from doorsign.doors.ssh.installation import RUN_DIR, RUNNING, SOCKET
 from doorsign.doors.ssh.recorder import Recorder
 from doorsign.errors import DoorsignError
 
 if TYPE_CHECKING:
     from doorsign.doors.metrics import Metrics
-
-START = (sys.executable, "-I", "-m", "doorsign", "ssh", "recorder", "--detach")
-
-_LOCK = RUN_DIR / "ssh.lock"
 
 logger = logging.getLogger(__name__)
 
@@ -47,17 +43,10 @@ def run(detach: bool) -> None:
     uvloop.run(_serve(recorder, listener, identity))
 
 
-def stop() -> None:
-    SOCKET.unlink(missing_ok=True)
-    _LOCK.unlink(missing_ok=True)
-    with suppress(OSError):
-        RUN_DIR.rmdir()
-
-
 def _listen() -> socket.socket | None:
     RUN_DIR.mkdir(exist_ok=True)
     RUN_DIR.chmod(0o755)
-    with open(os.open(_LOCK, os.O_CREAT | os.O_WRONLY, 0o600), "w") as lock:
+    with open(os.open(RUNNING, os.O_CREAT | os.O_WRONLY, 0o600), "wb", buffering=0) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # many logins may be here at once
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK) as other:
             try:
@@ -66,6 +55,9 @@ def _listen() -> socket.socket | None:
                 SOCKET.unlink(missing_ok=True)
             else:
                 return None
+        with suppress(OSError):  # the next install then restarts it
+            lock.truncate()
+            lock.write(pythons.own_identity())
         listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         listener.bind(str(SOCKET))
         SOCKET.chmod(0o666)

@@ -23,6 +23,8 @@ _LINE = re.compile(
 )  # the arguments end at a comment
 _PRIVILEGE_SEPARATION_DIR = Path("/run/sshd")
 
+Settings = dict[str, list[str]]
+
 
 class BannerSetting(NamedTuple):
     criteria: tuple[str, ...]  # of the Match lines that it stands under; empty for everyone
@@ -30,6 +32,7 @@ class BannerSetting(NamedTuple):
 
 
 class _Line(NamedTuple):
+    file: Path
     keyword: str
     words: list[str]
     criteria: tuple[str, ...] | None  # None outside any Match
@@ -46,10 +49,10 @@ class Sshd:
     def test(self) -> None:
         self._run("-t")
 
-    def settings(self, visit: Visit) -> dict[str, list[str]]:
+    def settings(self, visit: Visit) -> Settings:
         """The configuration in effect for one client."""
         client = f"user={visit.user},host=client.example,addr={visit.address}"
-        found: dict[str, list[str]] = {}
+        found: Settings = {}
         for line in self._run("-T", "-C", f"{client},laddr=127.0.0.1,lport=22").splitlines():
             key, _, value = line.partition(" ")
             found.setdefault(key.lower(), []).append(value)
@@ -57,20 +60,25 @@ class Sshd:
 
     def banners(self) -> list[BannerSetting]:
         """The server's own banners, in the order that sshd tries them. The last is for everyone."""
-        lines = [line for line in _read(self.config, None) if line.keyword == "banner"]
         found = []
-        for line in sorted(lines, key=lambda line: line.criteria is None):
+        for line in sorted(_banner_lines(self.config), key=lambda line: line.criteria is None):
             file = None if line.words[0].lower() == "none" else os.path.join("/", line.words[0])
             found.append(BannerSetting(line.criteria or (), file))
             if not line.criteria:
                 return found
         return [*found, BannerSetting((), None)]
 
+    def source_of(self, banner: str) -> Path | None:
+        """The file that names one of the server's own banners."""
+        return next(
+            (line.file for line in _banner_lines(self.config) if banner in line.words), None
+        )
+
     def reads_drop_in_first(self) -> bool:
         """Whether DROP_IN would be read, and before any other banner."""
         pattern = DROP_IN.with_name("*.conf")
         earlier = (file for file in glob.glob(str(pattern)) if file < str(DROP_IN))
-        if any(line.keyword == "banner" for file in earlier for line in _read(Path(file), None)):
+        if any(_banner_lines(Path(file)) for file in earlier):
             return False
         for line in _read(self.config, None):
             if line.keyword == "banner" or line.criteria is not None:
@@ -99,6 +107,10 @@ class Sshd:
         return done.stdout
 
 
+def _banner_lines(file: Path) -> list[_Line]:
+    return [line for line in _read(file, None) if line.keyword == "banner"]
+
+
 def _read(file: Path, outer: tuple[str, ...] | None) -> Iterator[_Line]:
     """Include and Banner lines, through included files, leaving out doorsign's own."""
     criteria = outer
@@ -107,8 +119,13 @@ def _read(file: Path, outer: tuple[str, ...] | None) -> Iterator[_Line]:
         if keyword == "match":
             criteria = (*(outer or ()), *([] if rest.lower() == "all" else [rest]))
             continue
-        words = shlex.split(rest)
-        yield _Line(keyword, words, criteria)
+        try:
+            words = shlex.split(rest)
+        except ValueError as error:
+            raise DoorsignError(
+                f"{file} has a {keyword} line that can't be read: {error}"
+            ) from None
+        yield _Line(file, keyword, words, criteria)
         if keyword == "include":
             for name in (name for word in words for name in sorted(glob.glob(str(SSH_DIR / word)))):
                 if Path(name) not in (DROP_IN, INCLUDED):
