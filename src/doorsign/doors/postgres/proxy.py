@@ -118,11 +118,15 @@ class Proxy:
         self._complaint = complaint
 
     async def _open(self, sock: socket.socket, public: bool) -> None:
-        client, relayed = Stream(), False
+        try:
+            peer = _identify(sock, public)
+            _, client = await asyncio.get_running_loop().connect_accepted_socket(Stream, sock)
+        except OSError:  # it has left already
+            sock.close()
+            return
+        relayed = False
         try:
             async with asyncio.timeout(self.settings.handshake_timeout):
-                peer = _identify(sock, public)
-                await asyncio.get_running_loop().connect_accepted_socket(lambda: client, sock)
                 packet = await self._negotiate(client)
             relayed = await self._serve(client, peer, packet)
         except UpstreamError as error:
@@ -133,7 +137,7 @@ class Proxy:
             logger.debug("a client never started a session: %r", error)
         finally:
             if not relayed:
-                client.close() if hasattr(client, "transport") else sock.close()
+                client.close()
 
     async def _negotiate(self, client: Stream) -> bytes:
         """Settle the encryption, and return the packet that follows."""

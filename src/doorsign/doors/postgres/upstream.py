@@ -4,6 +4,7 @@ import asyncio
 import ssl
 
 from doorsign import pgwire
+from doorsign.doors.postgres.identity import verifying_context
 from doorsign.doors.postgres.listeners import keep_alive
 from doorsign.doors.postgres.settings import Settings, is_public
 from doorsign.errors import DoorsignError
@@ -27,13 +28,8 @@ class Upstream:
     def __init__(self, settings: Settings) -> None:
         self._endpoint, self._timeout = settings.upstream, settings.handshake_timeout
         self._mode = "verify" if settings.upstream_ca else settings.upstream_tls
+        self._verified = verifying_context(settings.upstream_ca)
         self._unverified = unverified_context()
-        try:
-            self._verified = ssl.create_default_context(cafile=settings.upstream_ca)
-        except OSError as error:
-            raise DoorsignError(f"can't read {settings.upstream_ca} as PEM: {error}") from None
-        # As libpq does: strict checking refuses the certificates of PostgreSQL's own manual.
-        self._verified.verify_flags &= ~ssl.VERIFY_X509_STRICT
 
     async def connect(self, local_tls: bool = True) -> Stream:
         """A connection that is ready for its startup packet.
