@@ -1,14 +1,16 @@
 """An agent's tool asks for a secret to be sent: once to an impostor, once to a simulated enclave.
 
-In real use the holder is `doorsign attest hold`, under a user of its own: see docs/secrets.md.
+In real use the holder runs under a user of its own: see docs/secrets.md.
 """
 
 import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 from doorsign.agents.disclose import disclose_tool
-from doorsign.attest import Delivery, Holder, Recipient, Secret, SimulatedEnclave, serve
+from doorsign.attest import Delivery, Recipient, SimulatedEnclave, serve
 
 
 def take(delivery: Delivery) -> bytes:
@@ -22,9 +24,30 @@ with (
     serve(Recipient(SimulatedEnclave(forged=True)), "127.0.0.1:0", take) as impostor,
     tempfile.TemporaryDirectory() as folder,
 ):
-    design = Secret(b"the design", enclave.expectations(), {"lab": lab, "impostor": impostor})
-    socket = Path(folder, "socket")
-    with Holder({"design": design}).listening(socket, [os.getuid()]):
-        disclose = disclose_tool(socket)  # this is what a framework gets
-        print("to the model:", disclose("design", "impostor"))
-        print("to the model:", disclose("design", "lab"))
+    files = {
+        "design.txt": "the design",
+        "lab.toml": f'platform = "simulated"\nmeasurements.measurement = "{enclave.measurement}"',
+        "holder.toml": f"""
+            users = [{os.getuid()}]
+            unsafe_same_user = true
+            socket = "socket"
+
+            [secrets.design]
+            file = "design.txt"
+            expect = "lab.toml"
+            recipients = {{ lab = "{lab}", impostor = "{impostor}" }}
+        """,
+    }
+    for name, text in files.items():
+        Path(folder, name).touch(0o600)
+        Path(folder, name).write_text(text)
+
+    hold = [sys.executable, "-m", "doorsign", "attest", "hold", f"{folder}/holder.toml"]
+    with subprocess.Popen(hold, stdout=subprocess.PIPE) as holder:
+        try:
+            holder.stdout.readline()  # it is listening
+            disclose = disclose_tool(f"{folder}/socket")  # this is what a framework gets
+            print("to the model:", disclose("design", "impostor"))
+            print("to the model:", disclose("design", "lab"))
+        finally:
+            holder.terminate()

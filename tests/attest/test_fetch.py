@@ -10,7 +10,7 @@ from urllib.parse import quote
 import pytest
 
 from doorsign.attest import fetch as fetching
-from doorsign.attest import verifier, wire
+from doorsign.attest import listener, verifier
 from doorsign.errors import DoorsignError
 from tests.attest.vendors import ALL, amd, authority, aws, azure, google, intel, turin
 
@@ -43,6 +43,7 @@ def pages():
         ),
         "/certs": (azure.key_set(), {}),
         "/moved": (b"", {"Location": "/certs"}),
+        "/cut": (azure.key_set(), {"Content-Length": "99999"}),
         "/page": (b"<html>", {}),
         "/huge": (bytes(1_000_001), {}),
     }
@@ -95,6 +96,7 @@ def test_faults_write_nothing(fetch, tmp_path):
     for (status, _, error), words in (
         (fetch(azure.attest(), "/moved"), "status 302"),
         (fetch(azure.attest(), "/page"), "is not collateral"),
+        (fetch(azure.attest(), "/cut"), "cut short"),
         (fetch(azure.attest(), "/huge"), "over the limit"),
         (fetch(intel.attest(), "/wrong"), "status 404"),
         (fetch(amd.attest(changes={0x1A0: bytes(64)})), "masked"),
@@ -106,14 +108,14 @@ def test_faults_write_nothing(fetch, tmp_path):
 
 
 def test_a_server_that_drips_cannot_stretch_the_time_out(monkeypatch, home):
-    def drip(sock):
+    def drip(line):
         for byte in b"HTTP/1.0 200 OK\r\n\r\n":
-            sock.send(bytes([byte]))
+            line.socket.send(bytes([byte]))
             time.sleep(0.03)
 
     monkeypatch.setattr(fetching, "TIMEOUT", 0.2)
     with (
-        wire.listening(wire.Address.parse("127.0.0.1:0"), drip) as address,
+        listener.listening("127.0.0.1:0", drip) as address,
         pytest.raises(DoorsignError, match="no whole answer"),
     ):
         fetching.fetch(azure.attest().evidence, f"http://{address}")

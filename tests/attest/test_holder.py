@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import json
 import os
+import resource
 import runpy
 import socket
 import subprocess
@@ -17,8 +18,10 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from doorsign.agents.disclose import disclose_tool
-from doorsign.attest import Holder, Recipient, Secret, SimulatedEnclave, ask, holder, serve, wire
+from doorsign.attest import Recipient, SimulatedEnclave, disclosures, serve, wire
 from doorsign.attest import settings as holder_settings
+from doorsign.attest.asking import ask
+from doorsign.attest.holder import Holder, Secret
 from doorsign.errors import DoorsignError
 from tests.support import DOORSIGN, free_port, records, require, run
 
@@ -38,8 +41,9 @@ recipients = {{ lab = "{address}" }}
 HOLDER, AGENT, STRANGER = 61001, 61002, 61003
 # Python may be installed where only root can read it, so the code is loaded as root.
 AS_USER = """
-import os, sys, encodings.idna, encodings.utf_8_sig, locale, shutil
-import cryptography.hazmat.backends.openssl, doorsign.attest.settings, doorsign.cli.attest
+import os, sys, encodings.idna, encodings.utf_8_sig, locale, shutil, signal
+import cryptography.hazmat.backends.openssl, doorsign.cli.attest
+import doorsign.attest.memory, doorsign.attest.settings
 from doorsign.cli.dispatch import dispatch
 os.setgroups([])
 os.setgid(int(sys.argv[1]))
@@ -90,15 +94,15 @@ def set_up(folder, address="127.0.0.1:1", uid=AGENT):
 )
 def test_only_proof_discloses_and_only_our_words_come_back(enclave, outcome, words, tmp_path):
     with lab(enclave) as (address, taken):
-        verdict = holding(address, tmp_path / "log").disclose("design", "lab", AGENT)
-    assert (verdict.outcome, taken) == (outcome, [SECRET] * (outcome == "released"))
-    assert words in verdict.text
-    assert len(verdict.text) < 160
+        answer = holding(address, tmp_path / "log").disclose("design", "lab", AGENT)
+    assert (answer.outcome, taken) == (outcome, [SECRET] * (outcome == "released"))
+    assert words in answer.text
+    assert len(answer.text) < 160
     log = records(tmp_path / "log")
     assert [(each["event"], each["uid"]) for each in log] == [("asked", AGENT), (outcome, AGENT)]
     assert (tmp_path / "log").stat().st_mode & 0o777 == 0o600
     for hidden in "marker", "SYSTEM":
-        assert hidden not in verdict.text + json.dumps(log)
+        assert hidden not in answer.text + json.dumps(log)
 
 
 def test_an_agent_can_give_no_address_expectations_or_claim(tmp_path):
@@ -118,8 +122,25 @@ def test_an_agent_can_give_no_address_expectations_or_claim(tmp_path):
 
 def test_nothing_is_sent_that_cannot_be_logged(tmp_path):
     with lab() as (address, taken):
-        verdict = holding(address, tmp_path / "gone" / "log").disclose("design", "lab")
-    assert (verdict.outcome, taken) == ("unavailable", [])
+        answer = holding(address, tmp_path / "gone" / "log").disclose("design", "lab")
+    assert (answer.outcome, taken) == ("unavailable", [])
+
+
+def test_a_line_is_whole_or_absent(tmp_path):
+    """A limit on the size of files stands for a full disk."""
+    log = tmp_path / "log"
+    log.write_text('{"v":1,"time":"torn by a cra')
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with lab() as (address, taken):
+        for room, outcome, lines in (50, "unavailable", 1), (200, "released", 2):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
+            try:
+                answer = holding(address, log).disclose("design", "lab")
+            finally:
+                resource.setrlimit(resource.RLIMIT_FSIZE, before)
+            assert (answer.outcome, len(log.read_text().splitlines())) == (outcome, lines)
+    assert json.loads(log.read_text().splitlines()[-1])["event"] == "asked"
+    assert taken == [SECRET]
 
 
 def test_other_users_floods_and_second_holders(tmp_path):
@@ -137,7 +158,7 @@ def test_other_users_floods_and_second_holders(tmp_path):
 
 def test_version_1_of_the_log():
     data = Path(__file__).with_name("disclosures-v1.jsonl").read_bytes()
-    entries = msgspec.json.Decoder(holder.Entry).decode_lines(data)
+    entries = msgspec.json.Decoder(disclosures.Entry).decode_lines(data)
     assert msgspec.json.Encoder().encode_lines(entries) == data
 
 

@@ -63,9 +63,10 @@ def test_version_1_however_it_is_saved(verify):
         ('platform = "tdx"\ntcb_statuses = ["Revoked"]', "each must be one of"),
         (V1.encode("utf-16"), "TOML in UTF-8"),
         ("a = " + "[" * 5000, "can't be read as TOML"),
+        ("a" + ".a" * 5000 + " = 1", "limit of 32 parts"),
         (V1 + "require_alias_check = true", "settings go above the first table"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_faulty_expectations_are_errors(verify, toml, words):
     status, _, error = verify(toml=toml)

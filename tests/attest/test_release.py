@@ -4,26 +4,26 @@ import json
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack
 
 import pytest
 from msgspec.structs import replace
 
 from doorsign.attest import (
-    Challenge,
     Collateral,
     Delivery,
     Expectations,
     Recipient,
-    RefusedError,
     SimulatedEnclave,
     exchange,
+    listener,
     release,
     sealing,
     serve,
     signed_by,
     wire,
 )
+from doorsign.attest.exchange import Challenge, RefusedError, Session
 from doorsign.errors import DoorsignError
 from tests.attest.vendors import ALL, amd, intel
 from tests.support import DOORSIGN, free_port
@@ -39,12 +39,9 @@ def refusal(challenge, offer):
     return caught.value.verification.failures
 
 
-@contextmanager
 def scripted(talk):
     """A recipient that does as it likes."""
-    place = wire.Address.parse("127.0.0.1:0")
-    with wire.listening(place, lambda sock: talk(wire.Line(sock, 5))) as address:
-        yield address
+    return listener.listening("127.0.0.1:0", talk)
 
 
 @pytest.mark.parametrize("vendor", ALL.values(), ids=ALL)
@@ -61,7 +58,7 @@ def test_release_on_each_platform(vendor, trusted):
 
 
 def test_replayed_evidence():
-    recorded = Recipient(ENCLAVE).answer(Challenge(EXPECT).hello).offer
+    recorded = Session(Recipient(ENCLAVE), Challenge(EXPECT).hello).offer
     assert refusal(Challenge(EXPECT), recorded) == ("nonce",)
 
 
@@ -69,7 +66,7 @@ def test_relayed_evidence():
     """An impostor passes the nonce to a real enclave, and puts in either key of its own."""
     for part in slice(0, 32), slice(32, 64):
         challenge = Challenge(EXPECT)
-        real, own = (Recipient(ENCLAVE).answer(challenge.hello).offer for _ in range(2))
+        real, own = (Session(Recipient(ENCLAVE), challenge.hello).offer for _ in range(2))
         key = bytearray(real.key)
         key[part] = own.key[part]
         assert refusal(challenge, replace(real, key=bytes(key))) == ("key binding",)
@@ -77,7 +74,7 @@ def test_relayed_evidence():
 
 def test_a_faithful_relay_learns_nothing_and_can_forge_no_receipt():
     challenge, recipient = Challenge(EXPECT), Recipient(ENCLAVE)
-    session, again = recipient.answer(challenge.hello), recipient.answer(challenge.hello)
+    session, again = Session(recipient, challenge.hello), Session(recipient, challenge.hello)
     _, sealed = challenge.seal(session.offer, SECRET)
     assert SECRET not in sealed
     with pytest.raises(DoorsignError, match="sealed for another exchange"):
@@ -92,7 +89,7 @@ def test_a_faithful_relay_learns_nothing_and_can_forge_no_receipt():
 
 def test_stale_evidence():
     challenge = Challenge(EXPECT, seconds=0.01)
-    offer = Recipient(ENCLAVE).answer(challenge.hello).offer
+    offer = Session(Recipient(ENCLAVE), challenge.hello).offer
     time.sleep(0.02)
     assert refusal(challenge, offer) == ("nonce",)
 
@@ -100,7 +97,7 @@ def test_stale_evidence():
 def test_a_nonce_serves_once_even_after_a_failure():
     for first in ENCLAVE, SimulatedEnclave(debug=True):
         challenge = Challenge(EXPECT)
-        offers = [Recipient(each).answer(challenge.hello).offer for each in (first, ENCLAVE)]
+        offers = [Session(Recipient(each), challenge.hello).offer for each in (first, ENCLAVE)]
         refusal(challenge, offers[0]) if first.debug else challenge.seal(offers[0], SECRET)
         assert refusal(challenge, offers[1]) == ("nonce",)
 
@@ -109,7 +106,8 @@ def test_nothing_is_sent_to_a_simulated_enclave_unless_it_is_expected():
     heard = []
 
     def talk(line):
-        line.send(exchange.encode(Recipient(ENCLAVE).answer(line.receive()).offer))
+        line.admit()
+        line.send(exchange.encode(Session(Recipient(ENCLAVE), line.receive()).offer))
         heard.append(line.socket.recv(1))
 
     with scripted(talk) as address:
@@ -127,7 +125,7 @@ def test_the_senders_lists_outweigh_the_recipients(trusted):
         (intel, intel.documents(revoked=[intel.leaf])),
     ):
         challenge = Challenge(Expectations.parse(vendor.attest().toml), Collateral.of(own))
-        assert refusal(challenge, Recipient(vendor).answer(challenge.hello).offer) == (
+        assert refusal(challenge, Session(Recipient(vendor), challenge.hello).offer) == (
             "revocation",
         )
 
@@ -139,7 +137,7 @@ def test_recipients_that_misbehave():
             time.sleep(0.02)
 
     def keeps_quiet(line):
-        line.send(exchange.encode(Recipient(ENCLAVE).answer(line.receive()).offer))
+        line.send(exchange.encode(Session(Recipient(ENCLAVE), line.receive()).offer))
         line.receive()
 
     def claims(line):
@@ -154,8 +152,49 @@ def test_recipients_that_misbehave():
         (lambda line: line.receive() and line.socket.send(b"HTTP/1.1 400 No\r\n"), "refused", 5),
     ):
         with scripted(talk) as address:
-            assert release(SECRET, address, EXPECT, seconds=seconds).outcome == outcome
+            assert release(SECRET, address, EXPECT, timeout=seconds).outcome == outcome
     assert release(SECRET, f"127.0.0.1:{free_port()}", EXPECT).outcome == "unreachable"
+
+
+@pytest.mark.parametrize("greets", [False, True], ids=["silent", "stalled"])
+def test_idle_connections_make_way_but_one_that_is_being_served_does_not(greets, monkeypatch):
+    monkeypatch.setattr(listener, "MAX_CLIENTS", 4)
+    monkeypatch.setattr(listener, "GRACE", 0.2)
+
+    def take(delivery):
+        if delivery.name == "first":
+            for _ in range(8):
+                line = idle.enter_context(wire.connect(wire.Address.parse(address), 5))
+                if greets:
+                    line.send(Challenge(EXPECT).hello)
+            assert release(SECRET, address, EXPECT, timeout=10)
+        return b""
+
+    with ExitStack() as idle, serve(Recipient(ENCLAVE), "127.0.0.1:0", take) as address:
+        assert release(SECRET, address, EXPECT, name="first")
+
+
+def test_both_ends_probe_a_silent_peer():
+    def patience(line):
+        names = socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT
+        idle, apart, count = (line.socket.getsockopt(socket.IPPROTO_TCP, each) for each in names)
+        is_on = line.socket.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        return bytes([is_on, idle + apart * count])
+
+    with (
+        scripted(lambda line: line.send(patience(line))) as address,
+        wire.connect(wire.Address.parse(address), 5) as line,
+    ):
+        assert line.receive() == patience(line) == bytes([True, 30])
+
+
+def test_a_trial_finds_what_every_sender_would_refuse():
+    for collateral, words in (
+        ([b"<html>"], "not collateral"),
+        ([amd.root.pem + b" " * 500_000], "limit of 500 kB"),
+    ):
+        with pytest.raises(DoorsignError, match=words):
+            exchange.trial(Recipient(ENCLAVE, collateral))
 
 
 def test_an_error_in_the_recipient_keeps_the_secret_out_of_its_log(caplog, capfd):
@@ -167,7 +206,7 @@ def test_an_error_in_the_recipient_keeps_the_secret_out_of_its_log(caplog, capfd
 
 def test_a_name_is_never_a_path(monkeypatch):
     challenge = Challenge(EXPECT)
-    session = Recipient(ENCLAVE).answer(challenge.hello)
+    session = Session(Recipient(ENCLAVE), challenge.hello)
     monkeypatch.setattr(exchange, "check_name", str)
     with pytest.raises(DoorsignError):
         session.open(challenge.seal(session.offer, SECRET, "../.profile")[1])
@@ -208,6 +247,8 @@ def test_the_commands(attest, tmp_path):
         return status, json.loads(out)["outcome"]
 
     assert send("plan") == (1, "unreachable")
+    inbox.mkdir()
+    (inbox / ".doorsign-draft").write_text("of a server that was killed")
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert json.loads(server.stdout.readline()) == {"event": "listening", "detail": address}

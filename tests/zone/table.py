@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from doorsign import zone
-from doorsign.attest import SimulatedEnclave, wire
+from doorsign.attest import SimulatedEnclave, listener, wire
 from doorsign.zone import scripted
 from tests.support import DOORSIGN
 
@@ -105,14 +105,15 @@ class Table(ExitStack):
     def tap(self, heard, change=lambda data: data):
         """An address that leads to the zone. `heard` gets all that the zone says."""
 
-        def talk(near):
+        def talk(line):
+            near = line.socket
             with socket.create_connection(wire.Address.parse(self.address).place) as far:
                 while data := (source := select.select([near, far], [], [])[0][0]).recv(1 << 16):
                     if source is far:
                         heard.extend(data)
                     near.sendall(change(data)) if source is far else far.sendall(data)
 
-        return self.enter_context(wire.listening(wire.Address.parse("127.0.0.1:0"), talk))
+        return self.enter_context(listener.listening("127.0.0.1:0", talk))
 
 
 def ended(process):

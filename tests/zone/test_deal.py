@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from doorsign.attest import Expectations, Recipient, SimulatedEnclave
 from doorsign.errors import DoorsignError
 from doorsign.zone import SignedTerms
+from doorsign.zone.terms import sign
 from tests.attest import vendors
 from tests.support import doorsign
 from tests.zone.table import EXPECT, INVENTION, MARKER, ROLES, Table, ended
@@ -66,7 +67,7 @@ def test_an_earlier_deal_is_never_overwritten(table):
 
 def test_terms_of_version_1_hold_long_after_and_however_they_are_saved():
     saved = json.dumps(json.loads(SAMPLE), indent=8, sort_keys=True).replace("\n", "\r\n")
-    assert SignedTerms.parse(saved.encode("utf-8-sig")).check(EXPECT)[1] == []
+    assert SignedTerms.parse(saved.encode("utf-8-sig")).check(EXPECT)
 
 
 @pytest.mark.parametrize(
@@ -74,31 +75,37 @@ def test_terms_of_version_1_hold_long_after_and_however_they_are_saved():
     [(b'"price": ', b'"price": 1'), (b"EUR", b"USD"), (b": false", b": true"), (b": 600", b": 60")],
 )
 def test_changed_terms_are_refused(old, new):
-    faults = SignedTerms.parse(SAMPLE.replace(old, new)).check(EXPECT)[1]
-    assert faults == ["the evidence failed: nonce", "the terms were changed after they were signed"]
+    finding = SignedTerms.parse(SAMPLE.replace(old, new)).check(EXPECT)
+    assert not finding
+    assert finding.faults == [
+        "the evidence failed: nonce",
+        "the terms were changed after they were signed",
+    ]
 
 
 def test_terms_from_other_code_or_another_signer_are_refused():
     signed = SignedTerms.parse(SAMPLE)
-    assert signed.check(SimulatedEnclave("other").expectations())[0].failures == ("measurements",)
+    assert signed.check(SimulatedEnclave("other").expectations()).verification.failures == (
+        "measurements",
+    )
     other = msgspec.structs.replace(signed, signer=bytes(32))
-    assert other.check(EXPECT)[0].failures == ("key binding",)
+    assert other.check(EXPECT).verification.failures == ("key binding",)
 
 
 @pytest.mark.parametrize("vendor", vendors.ALL.values(), ids=vendors.ALL)
 def test_terms_can_be_checked_in_each_vendors_format(vendor):
     charter = SignedTerms.parse(SAMPLE).terms.charter
-    saved = SignedTerms.make(1, INVENTION, charter, vendor, Recipient(vendor)).as_file()
+    saved = sign(1, INVENTION, charter, Recipient(vendor)).as_file()
     with vendors.trusted():
         expect = Expectations.parse(vendor.attest().toml)
-        assert SignedTerms.parse(saved).check(expect, None, INVENTION)[1] == []
+        assert SignedTerms.parse(saved).check(expect, invention=INVENTION)
 
 
 @given(st.integers(0, len(SAMPLE)), st.integers(0, 3), st.binary(max_size=3))
 def test_a_damaged_file_never_passes_for_other_terms(at, cut, put):
     try:
         signed = SignedTerms.parse(SAMPLE[:at] + put + SAMPLE[at + cut :])
-        faults = signed.check(EXPECT)[1]
+        faults = signed.check(EXPECT).faults
     except DoorsignError:
         return
     assert faults or signed.terms == SignedTerms.parse(SAMPLE).terms

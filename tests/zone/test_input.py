@@ -2,10 +2,10 @@ import shutil
 
 import pytest
 
-from doorsign.attest import wire
+from doorsign.attest import listener
 from doorsign.cli.dispatch import dispatch
 from doorsign.errors import DoorsignError
-from doorsign.zone import Brief, Charter, key_name, scripted
+from doorsign.zone import Brief, Charter, fingerprint, scripted
 from doorsign.zone.model import Endpoint
 from tests.zone.table import EXAMPLES
 
@@ -110,9 +110,9 @@ def test_an_invention_pasted_in_place_of_its_file_is_not_repeated(brief):
 
 def test_a_keys_file_may_have_any_name(tmp_path):
     (tmp_path / "ssh-key.pub").write_text(KEYS["inventor"])
-    assert key_name("ssh-key.pub", tmp_path) == KEYS["inventor"]
+    assert fingerprint("ssh-key.pub", tmp_path) == KEYS["inventor"]
     with pytest.raises(FileNotFoundError):
-        key_name("~no-such-user/key.pub", tmp_path)
+        fingerprint("~no-such-user/key.pub", tmp_path)
 
 
 @pytest.fixture
@@ -145,10 +145,10 @@ def test_serve_refuses_a_model_that_is_not_there(refusal, tmp_path):
     ],
 )
 def test_or_one_that_answers_badly(refusal, reply, cause):
-    def talk(sock):
-        sock.sendall(reply)
-        while sock.recv(1 << 16):
+    def talk(line):
+        line.socket.sendall(reply)
+        while line.socket.recv(1 << 16):
             pass
 
-    with wire.listening(wire.Address.parse("127.0.0.1:0"), talk) as place:
+    with listener.listening("127.0.0.1:0", talk) as place:
         assert cause in refusal(f"http://{place}/v1")

@@ -9,7 +9,8 @@ import pytest
 from msgspec.structs import replace
 
 from doorsign import zone
-from doorsign.attest import Challenge, SimulatedEnclave
+from doorsign.attest import SimulatedEnclave
+from doorsign.attest.exchange import Challenge
 from doorsign.zone import scripted
 from tests.support import eventually
 from tests.zone.table import EXPECT, ROLES, Table, ended
@@ -41,15 +42,15 @@ def waiting(tmp_path_factory):
 )
 def test_a_party_sends_nothing_to_a_zone_that_differs_from_its_brief(waiting, change, problem):
     brief = replace(waiting.brief("inventor"), **change)
-    outcome = zone.join(waiting.address, brief, waiting.keys["inventor"], EXPECT)
-    assert (outcome.ending, problem in outcome.problem) == ("refused", True)
+    result = zone.join(waiting.address, brief, waiting.keys["inventor"], EXPECT)
+    assert (result.outcome, problem in result.problem) == ("refused", True)
 
 
 def test_a_party_sends_nothing_to_other_code(waiting):
     other = SimulatedEnclave("other").expectations()
-    outcome = zone.join(waiting.address, waiting.brief("inventor"), waiting.keys["inventor"], other)
-    assert (outcome.ending, outcome.charter) == ("refused", None)
-    assert outcome.verification.failures == ("measurements",)
+    result = zone.join(waiting.address, waiting.brief("inventor"), waiting.keys["inventor"], other)
+    assert (result.outcome, result.charter) == ("refused", None)
+    assert result.verification.failures == ("measurements",)
 
 
 def test_a_charter_that_was_changed_on_the_way_is_refused(waiting):
@@ -59,23 +60,23 @@ def test_a_charter_that_was_changed_on_the_way_is_refused(waiting):
             charter, base64.b64encode(base64.b64decode(charter).replace(b"EUR", b"USD"))
         )
 
-    outcome = zone.verify(waiting.tap(bytearray(), change), EXPECT)
-    assert (outcome.ending, outcome.problem) == ("refused", "its charter was changed on the way")
+    result = zone.verify(waiting.tap(bytearray(), change), EXPECT)
+    assert (result.outcome, result.problem) == ("refused", "its charter was changed on the way")
 
 
 @pytest.mark.parametrize("name", ["stranger", "inventor"])
 def test_the_zone_gives_the_investors_seat_to_no_other_key(waiting, monkeypatch, name):
     monkeypatch.setattr(zone.Brief, "objections", lambda *_: [])  # on this side only
-    outcome = zone.join(waiting.address, waiting.brief("investor"), waiting.keys[name], EXPECT)
-    assert outcome.ending == "declined"
+    result = zone.join(waiting.address, waiting.brief("investor"), waiting.keys[name], EXPECT)
+    assert result.outcome == "declined"
 
 
 def test_knowing_a_partys_public_key_is_not_enough(waiting):
     class Borrowed:
         public_key, sign = waiting.keys["investor"].public_key, waiting.keys["stranger"].sign
 
-    outcome = zone.join(waiting.address, waiting.brief("investor"), Borrowed, EXPECT)
-    assert outcome.ending == "declined"
+    result = zone.join(waiting.address, waiting.brief("investor"), Borrowed, EXPECT)
+    assert result.outcome == "declined"
 
 
 def test_a_party_that_waits_alone_keeps_its_seat_and_then_hears_no_deal(tmp_path, monkeypatch):
@@ -86,7 +87,7 @@ def test_a_party_that_waits_alone_keeps_its_seat_and_then_hears_no_deal(tmp_path
     with Table(tmp_path) as table:
         table.serve("--wait", "1")
         first = table.sit("inventor", seated=lambda _: second.append(table.sit("inventor")))
-    assert (first.ending, second[0].ending, table.asked) == ("no deal", "declined", [])
+    assert (first.outcome, second[0].outcome, table.asked) == ("no deal", "declined", [])
     assert heard == [b"", None, b"no deal"]
 
 
@@ -95,7 +96,7 @@ def both(table, **options):
 
     def sit(role):
         try:
-            return table.sit(role, **options.get(role, {})).ending
+            return table.sit(role, **options.get(role, {})).outcome
         except LeftError:
             return "left"
 
@@ -141,7 +142,7 @@ def unsafe(table):
     flag = "--unsafe-outside-model"
     table.serve(flag)
     wary = zone.verify(table.address, EXPECT), table.sit("inventor")
-    assert all(outcome.ending == "refused" and flag in outcome.problem for outcome in wary)
+    assert all(result.outcome == "refused" and flag in result.problem for result in wary)
     (_, shown, _), (status, *_) = map(ended, [table.join(role, flag) for role in ROLES])
     terms = json.loads((table.folder / "investor-got/terms.json").read_text())["terms"]
     return status, "UNSAFE" in shown, terms["charter"]["unsafe_outside_model"]

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from doorsign.agents.mcp import tools
 from doorsign.agents.mcp.messages import Json
-from doorsign.attest import holder
+from doorsign.attest.asking import Answer, ask
+from doorsign.attest.defaults import SOCKET
 from doorsign.errors import DoorsignError
 
 _PURPOSE = (
@@ -16,14 +17,14 @@ _PURPOSE = (
 _ARGUMENTS = {"secret": "The secret's name.", "recipient": "The recipient's name."}
 
 
-def _ask(secret: str, recipient: str, socket: str | Path) -> holder.Verdict:
+def _ask(secret: str, recipient: str, socket: str | Path) -> Answer:
     try:
-        return holder.ask(secret, recipient, Path(socket))
+        return ask(secret, recipient, socket)
     except DoorsignError as error:
-        return holder.Verdict("unavailable", f"doorsign: {error}. Tell the user.")
+        return Answer("unavailable", f"doorsign: {error}. Tell the user.")
 
 
-def disclose_tool(socket: str | Path = holder.SOCKET) -> Callable[[str, str], str]:
+def disclose_tool(socket: str | Path = SOCKET) -> Callable[[str, str], str]:
     """A function for any framework's tool decorator. The model can't choose the socket."""
 
     def disclose(secret: str, recipient: str) -> str:
@@ -34,9 +35,8 @@ def disclose_tool(socket: str | Path = holder.SOCKET) -> Callable[[str, str], st
     return disclose
 
 
-def serve(socket: str | Path = holder.SOCKET) -> int:
+def serve(socket: str | Path = SOCKET) -> int:
     def disclose(secret: str, recipient: str) -> Json:
-        verdict = _ask(secret, recipient, socket)
-        return {"outcome": verdict.outcome, "text": verdict.text}
+        return _ask(secret, recipient, socket)._asdict()
 
     return tools.serve([tools.Tool("disclose", _PURPOSE, _ARGUMENTS, disclose, read_only=False)])

@@ -25,15 +25,17 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from doorsign.attest import sealing
 from doorsign.attest.checks import Verification, failed
 from doorsign.attest.collateral import MAX_ITEMS, Collateral
+from doorsign.attest.defaults import DEADLINE
 from doorsign.attest.evidence import NONCE_BYTES
 from doorsign.attest.expectations import Expectations
 from doorsign.attest.reading import limited
 from doorsign.attest.sealing import KEY_BYTES
-from doorsign.attest.verifier import reader, verify
+from doorsign.attest.verifier import parse, reader, verify
 from doorsign.errors import DoorsignError
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
-DEADLINE = 30
+MAX_HELLO, MAX_SEALED = 1024, 1_400_000  # the second holds a secret of 1 MB, in base64
+MAX_OFFERED = 500_000  # of evidence and collateral, so that a zone's terms stay under 1 MB
 
 _SECRET, _RECEIPT, _SIGNED = (b"doorsign %b v1\0" % w for w in (b"secret", b"receipt", b"signed"))
 
@@ -104,11 +106,10 @@ class Recipient:
         self._signing = Ed25519PrivateKey.generate()
         self.signer = self._signing.public_key().public_bytes_raw()
 
-    def answer(self, hello: bytes) -> "Session":
-        nonce, private = decode(hello, _Hello).nonce, X25519PrivateKey.generate()
-        key = private.public_key().public_bytes_raw() + self.signer
-        evidence, collateral = self._enclave.attest(nonce, key)
-        return Session(Offer(evidence, key, collateral + self._collateral), nonce, private)
+    def attest(self, nonce: bytes, key: bytes) -> tuple[bytes, list[bytes]]:
+        """The enclave's evidence, with its collateral and ours."""
+        evidence, supplied = self._enclave.attest(nonce, key)
+        return evidence, supplied + self._collateral
 
     def sign(self, message: bytes) -> bytes:
         """A signature for `signed_by`."""
@@ -120,10 +121,24 @@ def signed_by(signer: bytes, signature: bytes, message: bytes) -> bool:
     return sealing.is_signed(signer, signature, _SIGNED + message)
 
 
+def trial(enclave: Enclave) -> bytes:
+    """Evidence for nobody. It raises now, and not when a sender comes, if none could read it."""
+    evidence, collateral = enclave.attest(bytes(NONCE_BYTES), b"no key")
+    parse(evidence)
+    Collateral.of(*collateral)
+    if len(evidence) + sum(map(len, collateral)) > MAX_OFFERED:
+        raise DoorsignError("the collateral to hand out is over the limit of 500 kB")
+    return evidence
+
+
 class Session:
-    def __init__(self, offer: Offer, nonce: bytes, private: X25519PrivateKey) -> None:
-        self.offer = offer
-        self._context = nonce + offer.key
+    """The recipient's side of one exchange."""
+
+    def __init__(self, recipient: Recipient, hello: bytes) -> None:
+        nonce, private = decode(hello, _Hello).nonce, X25519PrivateKey.generate()
+        key = private.public_key().public_bytes_raw() + recipient.signer
+        evidence, collateral = recipient.attest(nonce, key)
+        self.offer, self._context = Offer(evidence, key, collateral), nonce + key
         self._private: X25519PrivateKey | None = private
 
     def open(self, sealed: bytes) -> Delivery:

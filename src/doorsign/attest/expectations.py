@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from doorsign.attest.defaults import PRODUCTS
 from doorsign.attest.reading import hexadecimal, read, toml
 from doorsign.errors import DoorsignError
 
 COMPONENTS = ("boot_loader", "tee", "snp", "microcode")  # and on Turin, fmc
-PRODUCTS = ("Milan", "Genoa", "Turin", "any")
 STATUSES = (
     "UpToDate",
     "SWHardeningNeeded",
@@ -143,7 +143,9 @@ def _measurements(value: object, shape: Shape) -> tuple[dict[str, str], ...]:
     return tuple(_table(each, shape.required, known) for each in _several(value) if each != {})
 
 
-def _floors(value: object, products: Iterable[str] = PRODUCTS) -> dict[str, dict[str, int]]:
+def _floors(
+    value: object, products: Iterable[str] = (*PRODUCTS, "any")
+) -> dict[str, dict[str, int]]:
     usual = dict.fromkeys(COMPONENTS, _number)
     turin = usual | {"fmc": _number}
     known = {

@@ -4,7 +4,8 @@ An agent gives two names. Addresses and expectations come only from the owner's 
 answer is made only of the sentences here, the owner's names, and the names of our checks.
 """
 
-import os
+import json
+import logging
 import socket
 import struct
 import sys
@@ -16,18 +17,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
-from doorsign.attest import exchange, wire
+from doorsign.attest import disclosures, exchange, listener
+from doorsign.attest.asking import Answer
 from doorsign.attest.collateral import Collateral
 from doorsign.attest.expectations import Expectations
 from doorsign.attest.transfer import Release, release
 from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
 
-SOCKET = Path("/run/doorsign-secrets/socket")
 PER_MINUTE = 60
 
 _WORDS = {
@@ -40,6 +40,8 @@ _WORDS = {
     " but it did not confirm receipt.",
 }
 
+_log = logging.getLogger(__name__)  # which, unlike `print`, raises nothing on a full disk
+
 
 @dataclass(frozen=True)
 class Secret:
@@ -49,34 +51,6 @@ class Secret:
     collateral: tuple[Path, ...] = ()  # read at each disclosure, since vendors renew it
 
 
-class Verdict(msgspec.Struct, frozen=True):
-    """All that an agent learns."""
-
-    outcome: str  # as for a release, or: unknown, forbidden, busy, unavailable
-    text: str
-
-    def __bool__(self) -> bool:
-        return self.outcome == "released"
-
-    def __str__(self) -> str:
-        return self.text
-
-
-class Entry(msgspec.Struct, omit_defaults=True):
-    """A line of the log. `asked` is written before anything is sent, and the outcome after."""
-
-    v: Literal[1]
-    time: datetime
-    event: str
-    uid: int | None
-    secret: str
-    recipient: str
-    address: str = ""
-    platform: str = ""
-    signer: str = ""
-    faults: list[str] = []
-
-
 class _Request(msgspec.Struct, forbid_unknown_fields=True):
     secret: str
     recipient: str
@@ -84,33 +58,33 @@ class _Request(msgspec.Struct, forbid_unknown_fields=True):
 
 class Holder:
     def __init__(self, secrets: Mapping[str, Secret], log: Path | None = None) -> None:
-        self._secrets, self._log = secrets, log
+        self._secrets, self._file = secrets, log
 
-    def disclose(self, secret: str, recipient: str, uid: int | None = None) -> Verdict:
+    def disclose(self, secret: str, recipient: str, uid: int | None = None) -> Answer:
         try:
             return self._disclose(secret, recipient, uid)
         except (OSError, DoorsignError) as error:
-            print(f"doorsign: {error}", file=sys.stderr)
-            return Verdict("unavailable", "Not disclosed: the holder has a fault. Tell the user.")
+            _log.error("doorsign: sent nothing: %s", error)
+            return Answer("unavailable", "Not disclosed: the holder has a fault. Tell the user.")
 
-    def _disclose(self, name: str, to: str, uid: int | None) -> Verdict:
+    def _disclose(self, name: str, to: str, uid: int | None) -> Answer:
         secret = self._secrets.get(name)
         if secret is None or to not in secret.recipients:
             self._record("unknown", uid, name, to)
             pairs = (f"{n} to {' or '.join(s.recipients)}" for n, s in self._secrets.items())
-            return Verdict("unknown", f"Not disclosed: the choices are {'; '.join(pairs)}.")
+            return Answer("unknown", f"Not disclosed: the choices are {'; '.join(pairs)}.")
         address, collateral = secret.recipients[to], Collateral.load(*secret.collateral)
         self._record("asked", uid, name, to, address)  # or else nothing is sent
         result = release(secret.content, address, secret.expect, collateral, name=name)
         try:
             self._record(result.outcome, uid, name, to, address, result)
         except OSError as error:  # the agent must still hear what happened
-            print(f"doorsign: {error}", file=sys.stderr)
+            _log.error("doorsign: can't record that %s was %s: %s", name, result.outcome, error)
         failures = () if result.verification is None else result.verification.failures
         text = _WORDS[result.outcome].format(name=name, to=to, failures=", ".join(failures))
         if result.verification and result.verification.platform == "simulated":
             text += " The enclave is simulated."
-        return Verdict(result.outcome, text)
+        return Answer(result.outcome, text)
 
     def _record(
         self,
@@ -121,20 +95,17 @@ class Holder:
         address: str = "",
         result: Release | None = None,
     ) -> None:
-        if self._log is None:
+        if self._file is None:
             return
-        entry = Entry(1, datetime.now(UTC), event, uid, printable(name, 64), printable(to, 64))
-        entry.address = address
+        names = printable(name, 64), printable(to, 64)
+        entry = disclosures.Entry(1, datetime.now(UTC), event, uid, *names, address)
         if result is not None:
-            entry.signer, entry.faults = (
-                result.signer.hex(),
-                [result.problem] * bool(result.problem),
-            )
+            entry.signer = result.signer.hex()
+            entry.faults = [result.problem] if result.problem else []
             if (found := result.verification) is not None:
                 entry.platform = found.platform
                 entry.faults += [f"{n}: {why}" for n, how, why in found.checks if how == "failed"]
-        with open(self._log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
-            log.write(msgspec.json.encode(entry) + b"\n")
+        disclosures.append(self._file, entry)
 
     @contextmanager
     def listening(
@@ -152,20 +123,20 @@ class Holder:
                 times.append(now)
                 return True
 
-        def talk(sock: socket.socket) -> None:
-            line, uid = wire.Line(sock, 5), _peer(sock)
-            request = exchange.decode(line.receive(limit=4096), _Request)
+        def talk(line: listener.Caller) -> None:
+            request, uid = exchange.decode(line.receive(limit=4096), _Request), _peer(line.socket)
+            line.admit()
             if not has_room(uid):
-                verdict = Verdict("busy", "Not disclosed: too many requests. Wait a minute.")
+                answer = Answer("busy", "Not disclosed: too many requests. Wait a minute.")
             elif uid not in uids:
                 self._record("forbidden", uid, request.secret, request.recipient)
-                verdict = Verdict("forbidden", "Not disclosed: this user may not ask.")
+                answer = Answer("forbidden", "Not disclosed: this user may not ask.")
             else:
-                verdict = self.disclose(request.secret, request.recipient, uid)
+                answer = self.disclose(request.secret, request.recipient, uid)
             line.allow(5)
-            line.send(exchange.encode(verdict))
+            line.send(json.dumps(answer._asdict()).encode())
 
-        with wire.listening(wire.Address(socket.AF_UNIX, str(path)), talk):
+        with listener.listening(f"unix:{path}", talk):
             path.chmod(0o666)  # the kernel says who is asking
             yield
 
@@ -174,18 +145,3 @@ def _peer(sock: socket.socket) -> int:
     """The uid is the second field of Linux's `ucred`, and of the `xucred` of macOS."""
     option = (socket.SOL_SOCKET, socket.SO_PEERCRED) if sys.platform == "linux" else (0, 1)
     return int(struct.unpack_from("II", sock.getsockopt(*option, 128))[1])
-
-
-def ask(secret: str, recipient: str, path: Path = SOCKET) -> Verdict:
-    """Have the holder on that socket disclose a secret. Raises DoorsignError if it is not there."""
-    request = _Request(printable(secret, 80), printable(recipient, 80))
-    sent = False
-    try:
-        with wire.connect(wire.Address(socket.AF_UNIX, str(path)), 4 * exchange.DEADLINE) as line:
-            line.send(exchange.encode(request))
-            sent = True
-            return exchange.decode(line.receive(), Verdict)
-    except OSError as error:
-        if sent:
-            raise DoorsignError("the holder gave no answer: its log says what it did") from None
-        raise DoorsignError(f"no holder answers on {path}: {error.strerror or error}") from None

@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from doorsign.attest import holder, verifier, wire
+from doorsign.attest import defaults, holder, verifier, wire
 from doorsign.attest.collateral import Collateral
 from doorsign.attest.exchange import check_name
 from doorsign.attest.expectations import Expectations
@@ -30,7 +30,7 @@ class _Secret(msgspec.Struct, forbid_unknown_fields=True):
 class _File(msgspec.Struct, forbid_unknown_fields=True):
     users: Annotated[list[str | int], _SOME]
     secrets: Annotated[dict[str, _Secret], _SOME]
-    socket: _Path = str(holder.SOCKET)
+    socket: _Path = defaults.SOCKET
     log: _Path = "disclosures.jsonl"
     per_minute: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = holder.PER_MINUTE
     unsafe_same_user: bool = False
@@ -44,11 +44,11 @@ class Settings(NamedTuple):
     per_minute: int
 
 
-def load(path: Path) -> Settings:
+def load(path: str | Path) -> Settings:
     """Paths in the file start from its folder."""
-    folder = path.absolute().parent
+    folder = Path(path).absolute().parent
     try:
-        given = msgspec.convert(toml(read(_guarded(path, private=True)), str(path)), _File)
+        given = msgspec.convert(toml(read(_guarded(Path(path), private=True)), str(path)), _File)
     except msgspec.ValidationError as error:
         raise DoorsignError(f"{path}: {error}") from None
     uids = frozenset(map(_uid, given.users))

@@ -1,16 +1,16 @@
 """The exchange over a socket: `serve` in the enclave, and `release` where the secret is."""
 
 import logging
-import socket
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from doorsign.attest import exchange, wire
+from doorsign.attest import exchange, listener, wire
 from doorsign.attest.checks import Verification, failed
 from doorsign.attest.collateral import Collateral
-from doorsign.attest.exchange import DEADLINE, Challenge, Delivery, Offer, Recipient, RefusedError
+from doorsign.attest.defaults import DEADLINE
+from doorsign.attest.exchange import Challenge, Delivery, Offer, Recipient, RefusedError
 from doorsign.attest.expectations import Expectations
 from doorsign.attest.reading import limited
 from doorsign.attest.sealing import KEY_BYTES
@@ -48,23 +48,22 @@ def release(
     collateral: Collateral | None = None,
     *,
     name: str = "secret",
-    seconds: float = DEADLINE,
-    reply_seconds: float = DEADLINE,
+    timeout: float = DEADLINE,
 ) -> Release:
-    """Send the secret, if the recipient's evidence arrives within `seconds`, and verifies."""
+    """Send the secret, if the evidence verifies. `timeout` is for that, then for the receipt."""
     place = wire.Address.parse(address)
     exchange.check_name(name)
     if not limited(secret, "the secret"):  # as from a failed pipe. It would take the name for good.
         raise DoorsignError("the secret is empty")
-    challenge = Challenge(expect, collateral, seconds)
+    challenge = Challenge(expect, collateral, timeout)
     verification, signer = None, b""
     try:
-        with wire.connect(place, seconds) as line:
+        with wire.connect(place, timeout) as line:
             line.send(challenge.hello)
             offer = exchange.decode(line.receive(), Offer)
             verification, sealed = challenge.seal(offer, secret, name)
             signer = offer.key[KEY_BYTES:]
-            line.allow(reply_seconds)
+            line.allow(timeout)
             line.send(sealed)
             reply = challenge.confirm(line.receive())
     except RefusedError as refusal:
@@ -89,16 +88,16 @@ def serve(
     logged, because its text might hold the secret.
     """
 
-    def talk(sock: socket.socket) -> None:
-        line = wire.Line(sock, DEADLINE)
-        hello = line.receive(limit=1024)
+    def talk(line: listener.Caller) -> None:
+        hello = line.receive(exchange.MAX_HELLO)
         try:
-            session = recipient.answer(hello)
+            session = exchange.Session(recipient, hello)
         except (OSError, DoorsignError) as error:
             _log.error("doorsign: gave no evidence: %s", error)
             return
         line.send(exchange.encode(session.offer))
-        delivery = session.open(line.receive())
+        delivery = session.open(line.receive(exchange.MAX_SEALED))
+        line.admit()
         try:
             reply = take(delivery)
         except Exception as error:
@@ -107,4 +106,4 @@ def serve(
         line.allow(DEADLINE)
         line.send(session.receipt(reply))
 
-    return wire.listening(wire.Address.parse(address), talk)
+    return listener.listening(address, talk)

@@ -1,20 +1,18 @@
 """Messages over TCP, a Unix socket or vsock: each is four bytes of length, then itself."""
 
-import os
 import re
 import socket
-import socketserver
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from doorsign.errors import DoorsignError
 
 MAX_MESSAGE = 4 << 20
-MAX_CLIENTS = 64
+# A peer that has vanished is noticed in 30 s: 15 of silence, and three probes. macOS has its own
+# name for the first.
+KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPALIVE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 
 
 class Address(NamedTuple):
@@ -52,6 +50,10 @@ class Line:
     def __init__(self, sock: socket.socket, seconds: float) -> None:
         self.socket = sock
         self.allow(seconds)
+        with suppress(OSError):  # it is not TCP, or has ended already
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            for name in KEEPALIVE.keys() & vars(socket).keys():
+                sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), KEEPALIVE[name])
 
     def allow(self, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds
@@ -89,48 +91,3 @@ def connect(address: Address, seconds: float) -> Iterator[Line]:
             sock.settimeout(patience)
             sock.connect(address.place)
         yield Line(sock, seconds)
-
-
-class _Server(socketserver.ThreadingMixIn, socketserver.TCPServer):
-    allow_reuse_address = daemon_threads = True
-    request_queue_size = MAX_CLIENTS
-
-    def __init__(self, address: Address, talk: Callable[[socket.socket], None]) -> None:
-        self.address_family, self._talk = address.family, talk
-        self.places = threading.Semaphore(MAX_CLIENTS)
-        super().__init__(address.place, socketserver.BaseRequestHandler)
-
-    def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self.places.acquire(blocking=False)
-
-    def finish_request(self, request: Any, client_address: Any) -> None:
-        try:
-            with suppress(OSError, DoorsignError):  # the peer's doing
-                self._talk(request)
-        finally:
-            self.places.release()
-
-
-@contextmanager
-def listening(address: Address, talk: Callable[[socket.socket], None]) -> Iterator[str]:
-    """Give each connection to `talk`, in a thread of its own. Yields the address, with its port."""
-    is_file = address.family == socket.AF_UNIX
-    if is_file and Path(address.place).is_socket():
-        with suppress(ConnectionRefusedError), connect(address, 1):
-            raise DoorsignError(f"something is already listening on {address}")
-        os.unlink(address.place)
-    try:
-        server = _Server(address, talk)
-    except OSError as error:
-        raise DoorsignError(f"can't listen on {address}: {error.strerror or error}") from None
-    threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-    try:
-        yield str(Address(address.family, server.server_address))
-    finally:
-        server.shutdown()
-        server.server_close()
-        if is_file:
-            Path(address.place).unlink(missing_ok=True)
-        patience = time.monotonic() + 2  # for answers that are on their way
-        for _ in range(MAX_CLIENTS):
-            server.places.acquire(timeout=max(patience - time.monotonic(), 0))

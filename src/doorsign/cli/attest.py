@@ -3,13 +3,14 @@
 import argparse
 import re
 import sys
-from datetime import UTC, datetime
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from doorsign import files
-from doorsign.attest import Collateral, Expectations, expectations, verifier
-from doorsign.attest.reading import hexadecimal, read
+from doorsign import attest
+from doorsign.attest import defaults
 from doorsign.cli import FINE, STOP, attest_secrets, common
+
+if TYPE_CHECKING:
+    from datetime import datetime
 
 _WARNING = """\
 # Copied from evidence that has not been verified. These values are only as good as their source:
@@ -23,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     verifying = common.subcommand(commands, "verify", verify)
     fetching = common.subcommand(commands, "collateral", collateral)
     for command in showing, verifying, fetching:
-        command.add_argument("evidence", type=Path, help="a report, quote, document or token")
+        command.add_argument("evidence", help="a report, quote, document or token")
         common.add_json(command)
     attest_secrets.add_collateral(showing)
     attest_secrets.add_expectations(verifying)
@@ -32,14 +33,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--nonce", type=_bytes, metavar="HEX", help="the nonce that the evidence must hold")
     add("--key", type=_bytes, metavar="HEX", help="the public key that the evidence must bind")
     add = fetching.add_argument
-    add("--out", type=Path, default="collateral", metavar="DIR", help="(default: collateral)")
+    add("--out", default="collateral", metavar="DIR", help="(default: collateral)")
     add("--from", dest="source", metavar="URL", help="a mirror, or a token's key set")
-    add("--product", type=str.title, choices=expectations.PRODUCTS[:-1], help="for SEV-SNP")
+    add("--product", type=str.title, choices=defaults.PRODUCTS, help="for SEV-SNP")
     attest_secrets.configure(commands)
 
 
 @common.explained
-def _time(text: str) -> datetime:
+def _time(text: str) -> "datetime":
+    from datetime import UTC, datetime
+
     try:
         given = text.strip().upper()
         if unix := re.fullmatch(r"@?(\d{9,10}(\.\d+)?)|(\d{13})", given):
@@ -56,12 +59,16 @@ def _time(text: str) -> datetime:
 
 @common.explained
 def _bytes(text: str) -> bytes:
+    from doorsign.attest.reading import hexadecimal
+
     return bytes.fromhex(hexadecimal(text))
 
 
 def show(args: argparse.Namespace) -> int:
     """print an expectations file that pins this evidence's measurements"""
-    table = verifier.describe(read(args.evidence), Collateral.load(*args.collateral))
+    from doorsign.attest import expectations, reading, verifier
+
+    table = verifier.describe(reading.read(args.evidence), attest.Collateral.load(*args.collateral))
     if args.json:
         common.print_json(table)
     else:
@@ -74,8 +81,10 @@ def show(args: argparse.Namespace) -> int:
 
 def verify(args: argparse.Namespace) -> int:
     """check evidence against expectations, offline"""
-    given = read(args.evidence), Expectations.load(args.expect), Collateral.load(*args.collateral)
-    found = verifier.verify(*given, at=args.at, nonce=args.nonce, key=args.key)
+    from doorsign.attest.reading import read
+
+    given = read(args.evidence), *attest_secrets.demands(args)
+    found = attest.verify(*given, at=args.at, nonce=args.nonce, key=args.key)
     if args.json:
         common.print_json(found.as_json())
     else:
@@ -85,10 +94,14 @@ def verify(args: argparse.Namespace) -> int:
 
 def collateral(args: argparse.Namespace) -> int:
     """download the vendor's certificates and lists for this evidence"""
+    from pathlib import Path
+
+    from doorsign import files
     from doorsign.attest.fetch import fetch
+    from doorsign.attest.reading import read
 
     fetched = fetch(read(args.evidence), args.source, args.product)
-    plan = {args.out / name: files.File(content) for name, content in fetched.items()}
+    plan = {Path(args.out, name): files.File(content) for name, content in fetched.items()}
     with files.applied(plan):
         names = list(map(str, plan))
     if args.json:

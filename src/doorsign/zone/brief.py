@@ -9,7 +9,7 @@ import msgspec
 from doorsign.attest.reading import read, toml
 from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
-from doorsign.zone.charter import OTHER, Charter, Role, key_name
+from doorsign.zone.charter import OTHER, Charter, Role, fingerprint
 from doorsign.zone.model import Endpoint
 
 MAX_PRICE = 10**15
@@ -69,11 +69,11 @@ class Brief(msgspec.Struct, frozen=True, kw_only=True):
         ]
 
     @classmethod
-    def load(cls, path: Path, unsafe_outside_model: bool = False) -> "Brief":
+    def load(cls, path: str | Path, *, unsafe_outside_model: bool = False) -> "Brief":
         """Paths in the file start from its folder."""
         data = read(path)
         try:
-            return cls._from(toml(data, "the brief"), path.parent, unsafe_outside_model)
+            return cls._from(toml(data, "the brief"), Path(path).parent, unsafe_outside_model)
         except ValueError as error:
             cause = printable(str(error))
             if odd := _ODD_LIMIT.search(data):
@@ -95,7 +95,7 @@ class Brief(msgspec.Struct, frozen=True, kw_only=True):
             raise DoorsignError('role must be "inventor" or "investor"')
         return cls(
             role="inventor" if role == "inventor" else "investor",
-            other=key_name(other, folder),
+            other=fingerprint(other, folder),
             limit=limit,
             currency=given.currency.strip().upper(),
             model=given.model.strip(),

@@ -11,13 +11,11 @@ from doorsign.attest.reading import read
 from doorsign.errors import DoorsignError
 from doorsign.policy import values
 from doorsign.quoting import printable
+from doorsign.zone.defaults import ROUNDS, SECONDS, UNSAFE, WAIT
 from doorsign.zone.model import Endpoint
 
 Role = Literal["inventor", "investor"]
 OTHER: dict[Role, Role] = {"inventor": "investor", "investor": "inventor"}
-
-ROUNDS, SECONDS, WAIT = 5, 120, 600
-UNSAFE = "--unsafe-outside-model"
 
 _MOST = {"rounds": 50, "seconds": 3600, "wait": 86400}
 
@@ -34,7 +32,8 @@ class Charter(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     wait: int = WAIT  # from the first brief to the second, at most
 
     def __post_init__(self) -> None:
-        if not all(re.fullmatch(r"SHA256:[A-Za-z0-9+/]{43}", self.seat(role)) for role in OTHER):
+        keys = self.inventor, self.investor
+        if not all(re.fullmatch(r"SHA256:[A-Za-z0-9+/]{43}", key) for key in keys):
             raise DoorsignError("a party is named by its key's fingerprint")
         if self.inventor == self.investor:
             raise DoorsignError("the inventor and the investor need different keys")
@@ -50,9 +49,6 @@ class Charter(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
                 f"a model at {self.model_url} is outside the enclave, and would see the invention:"
                 f" serve it on loopback or a Unix socket, or have everyone give {UNSAFE}"
             )
-
-    def seat(self, role: Role) -> str:
-        return self.inventor if role == "inventor" else self.investor
 
     def objections(self, unsafe_outside_model: bool) -> list[str]:
         """Those that anyone would have."""
@@ -74,9 +70,9 @@ class Charter(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         return "\n".join(f"{name:13} {text}" for name, text in rows.items())
 
 
-def key_name(given: str, folder: Path = Path()) -> str:
+def fingerprint(key: str | Path, folder: Path = Path()) -> str:
     """The fingerprint of a key, from that fingerprint, its .pub file, or that file's line."""
-    given = given.strip()
+    given = str(key).strip()
     if given.endswith(".pub") and not given.startswith("ssh-ed25519 "):
         given = read(folder / os.path.expanduser(given)).decode("utf-8-sig", "replace")
     try:

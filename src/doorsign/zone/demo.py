@@ -3,7 +3,7 @@
 import json
 import queue
 import tempfile
-from collections.abc import Callable
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from threading import Thread
 
@@ -22,15 +22,36 @@ CAPS = 70_000, 25_000
 ENCLAVE = SimulatedEnclave()
 
 
-def negotiate(cap: int, overhear: Callable[[str], object]) -> dict[Role, party.Outcome]:
-    """`overhear` gets each move from the scripted model, which a real zone shows to nobody."""
+def tell() -> None:
+    print("The enclave is SIMULATED, so it protects nothing. The agents are SCRIPTED, not models.")
+    print("Their moves are shown here. A real zone shows them to nobody.")
+    for number, cap in enumerate(CAPS, 1):
+        print(f"\n{number}. The inventor's floor is {FLOOR:,}; the investor's cap, {cap:,}\n")
+        _say("Each verifies the zone with a fresh nonce, and seals its brief to it.")
+        results = _negotiate(cap)
+        for role, result in results.items():
+            _say(f"The {role} is told: {result.outcome}")
+        if deal := results["investor"].deal:
+            is_genuine = deal.signed.check(ENCLAVE.expectations(), invention=deal.invention)
+            _say(f"\nThe investor opens: {deal.invention.decode().strip()}")
+            _say(f"\nThe signed terms are {'genuine' if is_genuine else 'refused'}:")
+            _say(deal.signed.terms)
+        else:
+            _say("\nThat is all that either learns. The investor never sees the invention.")
+
+
+def _say(text: object) -> None:
+    print(textwrap.indent(str(text), "    "), flush=True)
+
+
+def _negotiate(cap: int) -> dict[Role, party.Result]:
     keys = {role: Ed25519PrivateKey.generate() for role in OTHER}
     names = {r: grants.fingerprint(key.public_key().public_bytes_raw()) for r, key in keys.items()}
 
     def answer(state: scripted.State) -> bytes:
         move = scripted.haggle(state)
         words = f"offers {move['price']:,}" if "price" in move else "accepts"
-        overhear(f"round {state['round']}: the {state['you']}'s agent {words}")
+        _say(f"round {state['round']}: the {state['you']}'s agent {words}")
         return scripted.response(scripted.completion(json.dumps(move)))
 
     with (
@@ -53,7 +74,7 @@ def negotiate(cap: int, overhear: Callable[[str], object]) -> dict[Role, party.O
         zone.start()
         address = ready.get(timeout=30)
 
-        def take_part(role: Role) -> party.Outcome:
+        def take_part(role: Role) -> party.Result:
             brief = Brief(
                 role=role,
                 other=names[OTHER[role]],
@@ -65,6 +86,6 @@ def negotiate(cap: int, overhear: Callable[[str], object]) -> dict[Role, party.O
             )
             return party.join(address, brief, keys[role], ENCLAVE.expectations())
 
-        outcomes = dict(zip(OTHER, pool.map(take_part, OTHER), strict=True))
+        results = dict(zip(OTHER, pool.map(take_part, OTHER), strict=True))
         zone.join(5)
-        return outcomes
+        return results

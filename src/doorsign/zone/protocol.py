@@ -13,7 +13,7 @@ import hashlib
 
 import msgspec
 
-from doorsign.attest import Offer
+from doorsign.attest.exchange import Offer
 from doorsign.zone.brief import Brief
 
 NO_DEAL = b"no deal"

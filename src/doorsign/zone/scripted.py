@@ -1,13 +1,12 @@
 """A stand-in for a model, for the demonstration. It is arithmetic behind an OpenAI-style API."""
 
 import json
-import socket
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from http import client
 from typing import Any
 
-from doorsign.attest import wire
+from doorsign.attest import listener
 
 State = dict[str, Any]  # as `bargain` shows it to an agent
 
@@ -33,11 +32,12 @@ def response(body: bytes, status: str = "200 OK") -> bytes:
 def serving(address: str, answer: Callable[[State], bytes]) -> AbstractContextManager[str]:
     """`answer` returns a whole HTTP response. It is not shown the trial request, which is empty."""
 
-    def talk(sock: socket.socket) -> None:
-        with sock.makefile("rb") as stream:
+    def talk(line: listener.Caller) -> None:
+        with line.socket.makefile("rb") as stream:
             stream.readline()
             request = json.loads(stream.read(int(client.parse_headers(stream)["Content-Length"])))
         state = json.loads(request["messages"][-1]["content"])
-        sock.sendall(answer(state) if state else response(completion("OK")))
+        line.admit()
+        line.socket.sendall(answer(state) if state else response(completion("OK")))
 
-    return wire.listening(wire.Address.parse(address), talk)
+    return listener.listening(address, talk)

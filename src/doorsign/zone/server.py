@@ -7,7 +7,6 @@ and the host may see the request for their evidence.
 """
 
 import select
-import socket
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -15,21 +14,20 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from doorsign import attest, grants
-from doorsign.attest import exchange, memory, sealing, verifier, wire
-from doorsign.attest.evidence import NONCE_BYTES
+from doorsign.attest import exchange, listener, memory, sealing
+from doorsign.attest.defaults import DEADLINE
 from doorsign.errors import DoorsignError
-from doorsign.zone import protocol
+from doorsign.zone import protocol, terms
 from doorsign.zone.bargaining import bargain
 from doorsign.zone.brief import Brief
 from doorsign.zone.charter import OTHER, Charter, Role
 from doorsign.zone.model import Model
-from doorsign.zone.terms import Deal, SignedTerms
 
 
 class _Seat(NamedTuple):
     brief: Brief
     key: bytes
-    line: wire.Line
+    line: listener.Caller
     session: exchange.Session
 
     @property
@@ -38,7 +36,7 @@ class _Seat(NamedTuple):
         return bool(select.select([self.line.socket], [], [], 0)[0])
 
     def tell(self, reply: bytes) -> None:
-        self.line.allow(exchange.DEADLINE)
+        self.line.allow(DEADLINE)
         self.line.send(self.session.receipt(reply))
 
 
@@ -50,62 +48,60 @@ class Zone:
         charter: Charter,
         enclave: attest.Enclave,
         collateral: Sequence[bytes] = (),
+        *,
         api_key: str = "",
     ) -> None:
-        verifier.parse(enclave.attest(bytes(NONCE_BYTES), b"no key")[0])  # fail now, if at all
-        self._charter, self._enclave, self._collateral = charter, enclave, collateral
+        self._charter, self._recipient = charter, attest.Recipient(enclave, collateral)
+        exchange.trial(self._recipient)
         self._model = Model(charter.model_url, charter.model, api_key)
-        self._model.check(max(charter.seconds, exchange.DEADLINE))
-        self._recipient = attest.Recipient(enclave, collateral)
+        self._model.check(max(charter.seconds, DEADLINE))
         self._seats: dict[Role, _Seat] = {}
         self._has_begun = False
-        self._seating, self._over = threading.Condition(), threading.Event()
+        self._seating = threading.Condition()
 
     def run(self, address: str, ready: Callable[[str], object] = print) -> None:
         """`ready` gets the address, with its port. The caller never learns the ending."""
-        if self._over.is_set():
+        if self._has_begun:
             raise DoorsignError("a zone holds one negotiation")
         memory.forbid_core_dumps()
-        with wire.listening(wire.Address.parse(address), self._talk) as listening:
+        with listener.listening(address, self._talk) as listening:
             try:
                 ready(listening)
                 seats = self._gather()
                 price = self._negotiate(seats) if _all_there(seats) else None
                 _deliver(seats, self._sign(price, seats) if price and _all_there(seats) else None)
             finally:
-                self._over.set()
-                self._seats.clear()
+                with self._seating:
+                    self._has_begun, self._seats = True, {}
+                    self._seating.notify_all()
 
-    def _talk(self, sock: socket.socket) -> None:
+    def _talk(self, line: listener.Caller) -> None:
         with suppress(Exception):
-            line = wire.Line(sock, exchange.DEADLINE)
-            session = self._recipient.answer(line.receive(limit=1024))
+            session = exchange.Session(self._recipient, line.receive(exchange.MAX_HELLO))
             charter = exchange.encode(self._charter)
             signature = self._recipient.sign(protocol.CHARTER + charter)
             line.send(exchange.encode(protocol.Welcome(session.offer, charter, signature)))
-            given = exchange.decode(session.open(line.receive()).secret, protocol.Application)
-            if self._seat(given, line, session):
-                self._over.wait()  # which keeps the connection open
-            else:
+            opened = session.open(line.receive(exchange.MAX_SEALED)).secret
+            given = exchange.decode(opened, protocol.Application)
+            brief, key = given.brief, given.key
+            signed = sealing.is_signed(
+                key, given.signature, protocol.applying(session.offer, brief)
+            )
+            is_party = signed and not brief.objections(self._charter, grants.fingerprint(key))
+            if not (is_party and self._sit(_Seat(brief, key, line, session))):
                 line.send(session.receipt(None))
 
-    def _seat(
-        self, given: protocol.Application, line: wire.Line, session: exchange.Session
-    ) -> bool:
-        brief, key = given.brief, given.key
-        if not sealing.is_signed(key, given.signature, protocol.applying(session.offer, brief)):
-            return False
-        if brief.objections(self._charter, grants.fingerprint(key)):
-            return False
+    def _sit(self, seat: _Seat) -> bool:
+        """Whether it got the seat. It returns, and the connection ends, when the seat is lost."""
+        role = seat.brief.role
+        seat.line.admit()
         with self._seating:
-            earlier = self._seats.get(brief.role)
-            if earlier and (self._has_begun or not earlier.has_left):
+            if self._has_begun or (role in self._seats and not self._seats[role].has_left):
                 return False
-            seat = _Seat(brief, key, line, session)
             seat.tell(b"")
-            self._seats[brief.role] = seat
-            self._seating.notify()
-        return True
+            self._seats[role] = seat
+            self._seating.notify_all()
+            return self._seating.wait_for(lambda: self._seats.get(role) is not seat)
 
     def _gather(self) -> dict[Role, _Seat]:
         with self._seating:
@@ -135,10 +131,9 @@ class Zone:
     def _sign(self, price: int, seats: dict[Role, _Seat]) -> bytes | None:
         """An encoded Deal, unless the enclave fails."""
         invention = seats["inventor"].brief.invention
-        signers = self._enclave, self._recipient, self._collateral
         with suppress(Exception):
-            signed = SignedTerms.make(price, invention, self._charter, *signers)
-            return exchange.encode(Deal(signed, invention))
+            signed = terms.sign(price, invention, self._charter, self._recipient)
+            return exchange.encode(terms.Deal(signed, invention))
         return None
 
 

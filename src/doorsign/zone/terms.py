@@ -1,13 +1,14 @@
 """What a deal releases. Terms outlive releases: another field needs another `v`."""
 
 import hashlib
-from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
 import msgspec
 
 from doorsign import attest
+from doorsign.attest.exchange import RefusedError
 from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
 from doorsign.zone.charter import Charter
@@ -35,6 +36,17 @@ class Terms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         )
 
 
+@dataclass(frozen=True)
+class Finding:
+    """True only if the terms are genuine."""
+
+    verification: attest.Verification
+    faults: list[str]
+
+    def __bool__(self) -> bool:
+        return not self.faults
+
+
 class SignedTerms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     v: Literal[1]
     terms: Terms
@@ -42,22 +54,6 @@ class SignedTerms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     signature: bytes  # of the digest
     evidence: bytes  # with the digest as its nonce, and the signer as its key
     collateral: list[bytes]
-
-    @classmethod
-    def make(
-        cls,
-        price: int,
-        invention: bytes,
-        charter: Charter,
-        enclave: attest.Enclave,
-        zone: attest.Recipient,
-        collateral: Sequence[bytes] = (),
-    ) -> "SignedTerms":
-        now = datetime.now(UTC).replace(microsecond=0)
-        terms = Terms(price, hashlib.sha256(invention).hexdigest(), now, charter)
-        evidence, supplied = enclave.attest(terms.digest, zone.signer)
-        signature = zone.sign(terms.digest)
-        return cls(1, terms, zone.signer, signature, evidence, [*supplied, *collateral])
 
     @classmethod
     def parse(cls, data: bytes) -> "SignedTerms":
@@ -74,9 +70,10 @@ class SignedTerms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         self,
         expect: attest.Expectations,
         collateral: attest.Collateral | None = None,
+        *,
         invention: bytes | None = None,
-    ) -> tuple[attest.Verification, list[str]]:
-        """The evidence as of the terms' own time, and every fault. They hold if there is none."""
+    ) -> Finding:
+        """The evidence is verified as of the terms' own time."""
         terms = self.terms
         if not 2000 < terms.time.year < 9999:
             raise DoorsignError("the terms' time is out of range")
@@ -87,13 +84,12 @@ class SignedTerms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         found = attest.verify(
             self.evidence, expect, known, at=at, nonce=terms.digest, key=self.signer
         )
-        faults = [] if found else [str(attest.RefusedError(found))]
+        faults = [] if found else [str(RefusedError(found))]
         if not attest.signed_by(self.signer, self.signature, terms.digest):
             faults.append("the terms were changed after they were signed")
-        if invention is not None:
-            is_other = hashlib.sha256(invention).hexdigest() != terms.invention_sha256
-            faults += ["that is not the invention that was sold"] * is_other
-        return found, faults
+        if invention is not None and _sha256(invention) != terms.invention_sha256:
+            faults.append("that is not the invention that was sold")
+        return Finding(found, faults)
 
 
 class Deal(msgspec.Struct, frozen=True):
@@ -102,3 +98,13 @@ class Deal(msgspec.Struct, frozen=True):
 
     def __repr__(self) -> str:
         return f"<a deal at {self.signed.terms.price}>"
+
+
+def sign(price: int, invention: bytes, charter: Charter, zone: attest.Recipient) -> SignedTerms:
+    terms = Terms(price, _sha256(invention), datetime.now(UTC).replace(microsecond=0), charter)
+    evidence, collateral = zone.attest(terms.digest, zone.signer)
+    return SignedTerms(1, terms, zone.signer, zone.sign(terms.digest), evidence, collateral)
+
+
+def _sha256(invention: bytes) -> str:
+    return hashlib.sha256(invention).hexdigest()
