@@ -100,8 +100,8 @@ def snippet(server, policy_file, context="server"):
     return done.stdout
 
 
-def front(server, folder, upstream, policy=POLICY, more=""):
-    """In front of the port `upstream`. `more` goes into the same block as the snippet."""
+def front(server, folder, upstream, policy=POLICY, more="", outer=""):
+    """Before `upstream`. `more` goes into the snippet's block, and `outer` into nginx's http."""
     require(PROGRAMS[server].exists(), server)
     folder.mkdir(exist_ok=True)
     port, config, file = free_port(), folder / "config", folder / "policy.toml"
@@ -119,6 +119,7 @@ def front(server, folder, upstream, policy=POLICY, more=""):
                 proxy_cache_path cache keys_zone=shared:1m;
                 upstream app {{ server 127.0.0.1:{upstream}; keepalive 16; }}
                 {snippet(server, file, "http") if policy else ""}
+                {outer}
                 server {{
                     listen 127.0.0.1:{port};
                     {ours}

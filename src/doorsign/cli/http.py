@@ -3,9 +3,7 @@
 import argparse
 from pathlib import Path
 
-from doorsign import files, policy
 from doorsign.cli import FINE, common
-from doorsign.doors.http.snippets import caddy, haproxy, nginx
 
 SERVERS = ("nginx", "caddy", "haproxy")
 
@@ -19,14 +17,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--output", type=Path, metavar="FILE", help="replace this file, unless there is an error")
     add(
         "--context",
-        choices=("server", "http", "location"),
+        choices=("server", "http", "headers"),
         default="server",
-        help="which of nginx's blocks to print for (default: %(default)s)",
+        help="for nginx: a server block (the default), the http block, which it also needs, or a "
+        "block that has an add_header of its own",
     )
 
 
 def snippet(args: argparse.Namespace) -> int:
     """print a web server's own configuration for a policy"""
+    from doorsign import files, policy
+    from doorsign.doors.http.snippets import caddy, haproxy, nginx
+
     found = policy.load(args.policy)
     if args.server == "nginx":
         text = nginx.snippet(found, args.context)

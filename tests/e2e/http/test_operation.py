@@ -2,6 +2,8 @@
 
 import json
 import time
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -112,6 +114,23 @@ def test_a_throttled_agent_waits(app, tmp_path):
         start = time.monotonic()
         assert site.get(headers={"User-Agent": "Mozilla/5.0 (ChatGPT-User/1.0)"}).text == "ok"
         assert time.monotonic() - start >= 1
+
+
+def test_a_remembered_answer_ends_with_its_rule(tmp_path):
+    def ask(path):
+        heads = []
+        door({"PATH_INFO": path}, lambda status, headers: heads.extend(headers))
+        return doorsign.parse(dict(heads)["Recuse-Signal"]).directive
+
+    end = datetime.now(UTC) + timedelta(seconds=2)
+    timed = f'{DENY}paths = "/a/*"\nuntil = {end.isoformat()}\n'
+    rest = f'{DENY}paths = "/a/b"\n[[rule]]\ndirective = "warn"'
+    (file := tmp_path / "policy.toml").write_text(timed + rest)
+    door = doorsign.WSGIMiddleware(lambda _, start: start("200 OK", []) and [], file, tmp_path)
+    with closing(door):
+        assert [ask(path) for path in ("/a/a", "/a/b", "/b") * 3] == ["deny", "deny", "warn"] * 3
+        eventually(lambda: ask("/a/a") == "warn", 5)
+        assert ask("/a/b") == "deny"
 
 
 def test_a_bad_edit_keeps_no_new_worker_down(tmp_path):

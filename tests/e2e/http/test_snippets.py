@@ -2,17 +2,21 @@
 
 import json
 import random
+import re
+from itertools import product
 from urllib.parse import quote
 
 import pytest
 
 from doorsign import parse, policy
+from doorsign.doors.http import caching
 from tests.support import POLICY, doorsign, free_port, web
 from tests.support.web import AGENT, signal_of
 
 pytestmark = pytest.mark.parametrize("server", list(web.PROGRAMS))
 
 DENY = '[[rule]]\ndirective = "deny"\n'
+ANSWERS = ['"none"', '"warn"', '"deny"\nrefuse_agents = true']
 OWN_ERRORS_AND_REWRITES = {
     "nginx": "location /old { rewrite ^ /admin last; } location /admin { try_files /no /x; }",
     "caddy": "rewrite /old /admin\nrewrite /admin /x\nheader /x Cache-Control public",
@@ -119,6 +123,34 @@ def test_random_patterns_match_as_the_policy_does(server, app, tmp_path):
             assert signal_of(response) == (rule and rule.sentinel()), (path, user)
             matched += bool(rule)
         assert 40 < matched < len(cases)
+
+
+def test_rules_that_are_merged_keep_their_order(server, app, tmp_path):
+    chance = random.Random(2)
+    paths = [f"/{a}/{b}" for a in ("a", "ab", "b", "c", "d", "e") for b in ("", "x", "xy", "z")]
+    rules = (
+        f'[[rule]]\npaths = "{chance.choice(paths)}{chance.choice(["", "", "*", "?"])}"\n'
+        + chance.choice(["", "", "", 'users = "bob"\n'])
+        + f"directive = {chance.choice(ANSWERS)}\n"
+        for _ in range(40)
+    )
+    with web.front(server, tmp_path, app.port, "".join(rules)) as site, site.client() as client:
+        assert re.search(r"# rule \d+, ", (tmp_path / "config").read_text())
+        found = policy.load(site.policy)
+        for path, user in product(paths, ("alice", "bob")):
+            rule = found.match(visit := policy.Visit("http", user, path=path, agent=True))
+            response = client.get(path, auth=(user, "secret"), headers=AGENT)
+            assert signal_of(response) == (rule.sentinel() if rule and rule.signal else None)
+            assert (response.status_code == 403) == bool(rule and rule.refuses(visit))
+            is_personal = caching.is_personal(found.rules, visit)
+            assert ("Cache-Control" in response.headers) == is_personal
+
+
+def test_a_policy_that_gives_no_signal_says_so_and_loads(server, app, tmp_path):
+    with web.front(server, tmp_path, app.port, DENY + 'protocols = "ssh"') as site:
+        assert signal_of(site.get()) is None
+    done = doorsign("http", "snippet", server, "--policy", site.policy)
+    assert (done.returncode, "no rule gives http clients a signal" in done.stderr) == (0, True)
 
 
 def test_what_it_cannot_express_is_an_error_that_names_each_rule(server, tmp_path):

@@ -5,13 +5,14 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
 from doorsign.doors.http import caching
-from doorsign.doors.http.site import SERVER_ERROR, Marking, Site, encoded
+from doorsign.doors.http.marking import SERVER_ERROR, Marking, encoded, text_headers
+from doorsign.doors.http.site import READ, Memory, Site
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
-_READ = frozenset((b"authorization", b"signature-agent", b"user-agent", b"x-forwarded-for"))
+_READ = frozenset(name.encode() for name in READ)
 _CACHING = frozenset(name.encode() for name in caching.NAMES)
 _STARTS = frozenset(("http.response.start", "websocket.accept", "websocket.http.response.start"))
 
@@ -23,13 +24,13 @@ class ASGIMiddleware(Site):
         if scope["type"] == "lifespan":
             await self._live(scope, receive, send)
             return
-        peer = scope.get("client")
+        peer, memory = scope.get("client"), self._memory
         user = self._name(scope) if self._user else None
-        key: Any = (peer and peer[0], (place := self._place) and place(scope["path"]), user)
+        key: Any = (peer and peer[0], (place := memory.place) and place(scope["path"]), user)
         for name, value in scope["headers"]:
             if name in _READ:
                 key += (name, value)
-        marking = self._known.get(key) or self._meet(key, scope, user)
+        marking = memory.get(key) or self._meet(memory, key, scope, user)
         started = False
 
         def send_marked(message: Message) -> Awaitable[None]:
@@ -42,7 +43,7 @@ class ASGIMiddleware(Site):
             return send(message)
 
         if marking.refusal:
-            await _answer(scope, send_marked, marking, 403, marking.refusal)
+            await _answer(scope, send_marked, 403, marking.refusal)
             return
         if marking.delay:
             await asyncio.sleep(marking.delay)
@@ -51,7 +52,7 @@ class ASGIMiddleware(Site):
             await self.app(scope, receive, send_marked)
         except Exception:
             if not started and is_outermost and scope["type"] == "http":
-                await _answer(scope, send_marked, marking, 500, SERVER_ERROR)
+                await _answer(scope, send_marked, 500, SERVER_ERROR)
             raise
 
     async def _live(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -65,14 +66,13 @@ class ASGIMiddleware(Site):
 
         await self.app(scope, watch, send)
 
-    def _meet(self, key: Any, scope: Message, user: str | None) -> Marking:
-        found: dict[str, str] = {}
+    def _meet(self, memory: Memory, key: Any, scope: Message, user: str | None) -> Marking:
+        found = dict.fromkeys(READ, "")
         for name, value in zip(key[3::2], key[4::2], strict=True):
             name, value = name.decode(), value.decode("latin-1")
-            found[name] = f"{found[name]},{value}" if name in found else value
+            found[name] = f"{found[name]},{value}" if found[name] else value
         host, port = scope.get("server") or ("", 0)
-        server = (host, port or 0)
-        return self._mark(key, lambda n: found.get(n, ""), user, key[0], scope["path"], server)
+        return self._mark(memory, key, found, user, key[0], scope["path"], (host, port or 0))
 
 
 def _headers(message: Message, marking: Marking) -> list[tuple[bytes, bytes]]:
@@ -85,11 +85,11 @@ def _headers(message: Message, marking: Marking) -> list[tuple[bytes, bytes]]:
     return headers + marking.added_bytes
 
 
-async def _answer(scope: Message, send: Send, marking: Marking, status: int, body: str) -> None:
+async def _answer(scope: Message, send: Send, status: int, body: str) -> None:
     kind = "http.response" if scope["type"] == "http" else "websocket.http.response"
     if scope["type"] != "http" and kind not in (scope.get("extensions") or {}):
         await send({"type": "websocket.close"})  # which the server makes a bare 403
         return
-    headers = encoded(marking.text_headers(body))
+    headers = encoded(text_headers(body))
     await send({"type": f"{kind}.start", "status": status, "headers": headers})
     await send({"type": f"{kind}.body", "body": body.encode()})

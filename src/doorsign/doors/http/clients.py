@@ -11,6 +11,7 @@ from doorsign.policy import client_address, values
 from doorsign.policy.conditions import Address
 
 MAX_NAME = 256
+_MAX_HOP = 64  # more than any address with its port
 
 
 def basic_user(authorization: str) -> tuple[str | None, str | None]:
@@ -47,7 +48,7 @@ class Proxies:
         if not forwarded or not (self._lists(address) if address else self._unix):
             return address
         for hop in reversed(forwarded.split(",")):
-            address = _address(hop.strip())
+            address = _address(hop.strip()[:_MAX_HOP])
             if not address or not self._lists(address):
                 break
         return address

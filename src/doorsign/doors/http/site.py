@@ -4,35 +4,31 @@ Once it has started, nothing here fails a request. What a kind of request gets i
 nothing that bears on it changes, so that most cost one look in a dictionary.
 """
 
-import hashlib
 import inspect
 import logging
 import os
 import re
+import sys
 import time
-from collections.abc import Callable, Collection, Hashable
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Collection, Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
-from doorsign import files, policy
 from doorsign.audit import default_state_dir
-from doorsign.doors.door import Door
-from doorsign.doors.http import caching, clients
-from doorsign.doors.http.caching import Headers
+from doorsign.doors.http import caching, clients, lastgood
+from doorsign.doors.http.marking import HEADER, Marking
 from doorsign.doors.visitors import Visitors
 from doorsign.errors import DoorsignError
 from doorsign.policy import Rule, Visit
-from doorsign.policy.conditions import Names
+from doorsign.policy.conditions import Dates, Names, Window
 
-HEADER = "Recuse-Signal"
-SERVER_ERROR = "Internal Server Error\n"
+READ = ("authorization", "signature-agent", "user-agent", "x-forwarded-for")
 
 _MEMORY = 10  # seconds, after which a session hears of its client again
-_MAX_KINDS = 20_000
-_MAX_KEY = 4096
+_ROOM = 32 << 20  # bytes, for what is remembered
+_MARKING = 2000  # bytes that one takes, apart from its request's text
+
+Place = Callable[[str], Hashable]  # the same for any two paths that get the same answers
 
 logger = logging.getLogger(__name__)
 
@@ -44,36 +40,13 @@ class TerminatedError(ConnectionAbortedError):
         super().__init__("doorsign: the operator ended this client's session")
 
 
-@dataclass
-class Marking:
-    """What one kind of request gets."""
+class Memory(dict[Hashable, Marking]):
+    """By kind of request. It is replaced whole, along with the `place` that its keys came from."""
 
-    visit: Visit | None = None
-    id: str = ""
-    is_personal: bool = False
-    signal: Headers = field(default_factory=list)  # with the id
-    shared_signal: Headers = field(default_factory=list)
-    refusal: str = ""
-    delay: float = 0
+    __slots__ = ("ends", "place", "room")
 
-    def applied(self, headers: Headers) -> Headers:
-        """The application's headers, with ours."""
-        if self.is_personal:
-            return caching.made_private(headers) + self.signal
-        return headers + (self.signal if caching.is_private(headers) else self.shared_signal)
-
-    @cached_property
-    def added(self) -> Headers:
-        """The same, sooner, for a response that has none of caching.NAMES."""
-        return self.applied([])
-
-    @cached_property
-    def added_bytes(self) -> list[tuple[bytes, bytes]]:
-        return encoded(self.added)
-
-    def text_headers(self, body: str) -> Headers:
-        kind = ("Content-Type", "text/plain; charset=utf-8")
-        return [kind, ("Content-Length", str(len(body))), ("Cache-Control", "no-store")]
+    def __init__(self, place: Place | None = None) -> None:
+        self.place, self.room, self.ends = place, _ROOM, time.monotonic() + _MEMORY
 
 
 class Site:
@@ -93,38 +66,33 @@ class Site:
         self.app, self._user = app, user
         self._proxies = clients.Proxies(trusted_proxies)
         folder = Path(state_dir or default_state_dir()).absolute()
-        self._door = _door(Path(policy).absolute(), folder, audit_to)
+        self._door = lastgood.open_door(Path(policy).absolute(), folder, audit_to)
         self._door.log.prepare()
         self._policy: object = None  # these two as they were at the last tick
-        self._controls: object = None
-        self._known: dict[Hashable, Marking] = {}
-        self._forget_at = 0.0
-        self._has_failed = False
-        self._visitors = Visitors(self._door, self._tick, self._forget)
+        self._circumstances: object = None
+        self._has_failed, self._memory = False, Memory()
+        self._visitors = Visitors(self._door, self._tick, lambda: self._memory.clear())
         self._tick()
 
     def close(self) -> None:
         """End the open sessions. A worker that only exits leaves them to the others."""
         self._visitors.close()
 
-    def _forget(self) -> None:
-        self._known, self._forget_at = {}, time.monotonic() + _MEMORY
-
     def _tick(self) -> None:
         door = self._door
         if door.policy.value is not self._policy:
             self._policy = door.policy.value
             self._rules = door.policy.value.reaching("http")
-            self._by_rules = _places(self._rules)
-            self._has_clock = any(map(_has_clock, self._rules))
-            self._controls = None
-            _keep(door)
-        controls = (door.halts.items, door.grants.items)
-        is_timed = self._has_clock or door.grants.items
-        if controls != self._controls or is_timed or time.monotonic() >= self._forget_at:
-            self._controls = controls
-            self._place = _whole if door.grants.items else self._by_rules
-            self._forget()
+            self._place = _places(self._rules)
+            self._timed = [rule for rule in self._rules if _by_the_clock(rule, Visit("http"))]
+            self._circumstances = None
+            lastgood.keep(door)
+        now = Visit("http")
+        circumstances = (door.halts.items, [_by_the_clock(rule, now) for rule in self._timed])
+        if door.grants.items:  # which run out, and can each be for one section of a site
+            self._memory, self._circumstances = Memory(str), None
+        elif circumstances != self._circumstances or time.monotonic() >= self._memory.ends:
+            self._memory, self._circumstances = Memory(self._place), circumstances
 
     def _name(self, request: object) -> str | None:
         assert self._user
@@ -137,23 +105,23 @@ class Site:
 
     def _mark(
         self,
+        memory: Memory,
         key: Hashable,
-        header: Callable[[str], str],
+        headers: Mapping[str, str],
         user: str | None,
         peer: str | None,
         path: str,
         server: tuple[str, int],
     ) -> Marking:
-        known = self._known  # if a tick replaces it meanwhile, this answer may be out of date
         try:
-            claimed, alias = clients.basic_user("" if self._user else header("authorization"))
-            declared = self._door.policy.value.lists_agent(header("user-agent"))
+            claimed, alias = clients.basic_user("" if self._user else headers["authorization"])
+            declared = self._door.policy.value.lists_agent(headers["user-agent"])
             visit = Visit(
                 "http",
                 user or claimed,
-                self._proxies.client(peer, header("x-forwarded-for")),
+                self._proxies.client(peer, headers["x-forwarded-for"]),
                 path=path,
-                agent=declared or bool(header("signature-agent")),
+                agent=declared or bool(headers["signature-agent"]),
                 server=server,
                 alias=alias,
             )
@@ -171,8 +139,10 @@ class Site:
         except Exception:
             self._report("a request went without its signal")
             return Marking()
-        if answer.is_settled and len(known) < _MAX_KINDS and len(str(key)) < _MAX_KEY:
-            known[key] = marking
+        size = _MARKING + sys.getsizeof(path) + sys.getsizeof(str(key))
+        if answer.is_settled and size < memory.room:
+            memory[key] = marking
+            memory.room -= size
         return marking
 
     def _check_stream(self, marking: Marking) -> None:
@@ -187,47 +157,25 @@ class Site:
         self._has_failed = True
 
 
-def encoded(headers: Headers) -> list[tuple[bytes, bytes]]:
-    return [(name.lower().encode("latin-1"), value.encode("latin-1")) for name, value in headers]
+def _places(rules: list[Rule]) -> Place | None:
+    """Of the rules that ask only for a path, the first to match is all that counts."""
+    alone, mixed = [], []
+    for rule in rules:
+        if not isinstance(paths := rule.conditions.get("paths"), Names):
+            continue
+        if len(rule.conditions) == 1:
+            alone.append(f"(?:{paths.expression})()|")
+        else:
+            mixed.append(f"(?:(?={paths.expression})()|)")
+    first: Callable[[str], Any] = re.compile("".join(alone)).match  # both always match
+    each: Callable[[str], Any] = re.compile("".join(mixed)).match
+    if mixed:
+        return lambda path: (first(path).lastindex, each(path).groups())
+    return (lambda path: first(path).lastindex) if alone else None
 
 
-def _places(rules: list[Rule]) -> Callable[[str], Hashable] | None:
-    """A function that gives the same for any two paths that the rules can't tell apart."""
-    tests = dict.fromkeys(rule.conditions.get("paths") for rule in rules)
-    each = [f"(?:(?={test.expression})()|)" for test in tests if isinstance(test, Names)]
-    match = re.compile("".join(each)).match
-    return (lambda path: match(path).groups()) if each else None  # type: ignore[union-attr]
-
-
-def _whole(path: str) -> Hashable:
-    """A grant can be for one section of a site."""
-    return path
-
-
-def _has_clock(rule: Rule) -> bool:
-    expires = bool(rule.signal and rule.signal.expires)
-    return expires or "dates" in rule.conditions or "window" in rule.conditions
-
-
-def _door(policy_file: Path, state_dir: Path, audit_to: Collection[str]) -> Door:
-    """Servers replace their workers at any time, and a bad edit must not keep a new one down."""
-    try:
-        return Door(policy_file, state_dir, audit_to=audit_to)
-    except (DoorsignError, OSError) as error:
-        if not os.path.exists(kept := _last_good(policy_file, state_dir)):
-            raise DoorsignError(str(error)) from None
-    return Door(policy_file, state_dir, policy.load(kept), audit_to)
-
-
-def _keep(door: Door) -> None:
-    with suppress(DoorsignError, OSError):
-        source = policy.read(door.policy_file)
-        policy.load(door.policy_file, source)
-        kept, file = _last_good(door.policy_file, door.state_dir), files.File(source.encode())
-        if files.read(kept) != file:
-            files.write(kept, file)
-
-
-def _last_good(policy_file: Path, state_dir: Path) -> Path:
-    """Several sites may share the folder."""
-    return state_dir / f"last-good-{hashlib.sha256(bytes(policy_file)).hexdigest()[:12]}.toml"
+def _by_the_clock(rule: Rule, now: Visit) -> list[bool]:
+    """The answers, of those that a rule depends on, that time can change."""
+    tests = (test for test in rule.conditions.values() if isinstance(test, Dates | Window))
+    ends = [rule.signal.in_force(now.time)] if rule.signal and rule.signal.expires else []
+    return ends + [test.holds(now) for test in tests]

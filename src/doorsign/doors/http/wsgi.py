@@ -1,31 +1,32 @@
 """The signal on a WSGI application (PEP 3333)."""
 
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from doorsign.doors.http import caching
 from doorsign.doors.http.caching import Headers
-from doorsign.doors.http.site import SERVER_ERROR, Marking, Site
+from doorsign.doors.http.marking import SERVER_ERROR, Marking, text_headers
+from doorsign.doors.http.site import READ, Memory, Site
 
 
 class WSGIMiddleware(Site):
     """Puts the Recuse Signal on each response of `app`."""
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        get = environ.get
+        get, memory = environ.get, self._memory
         user = self._name(environ) if self._user else None
         key = (
             get("REMOTE_ADDR"),
-            (place := self._place) and place(_path(environ)),
+            (place := memory.place) and place(_path(environ)),
             user,
-            get("HTTP_AUTHORIZATION"),
+            get("HTTP_AUTHORIZATION"),  # and the rest of READ, in its order
             get("HTTP_SIGNATURE_AGENT"),
             get("HTTP_USER_AGENT"),
             get("HTTP_X_FORWARDED_FOR"),
         )
-        marking = self._known.get(key) or self._meet(key, environ, user)
+        marking = memory.get(key) or self._meet(memory, key, environ, user)
         response = _Response(start_response, marking)
         if marking.refusal:
             response.say("403 Forbidden", marking.refusal)
@@ -55,13 +56,13 @@ class WSGIMiddleware(Site):
         except Exception as error:
             yield from response.failed(error)
 
-    def _meet(self, key: Hashable, environ: WSGIEnvironment, user: str | None) -> Marking:
-        def header(name: str) -> str:
-            return str(environ.get("HTTP_" + name.upper().replace("-", "_"), ""))
-
+    def _meet(
+        self, memory: Memory, key: Any, environ: WSGIEnvironment, user: str | None
+    ) -> Marking:
+        found = dict(zip(READ, (value or "" for value in key[3:]), strict=True))
         port = str(environ.get("SERVER_PORT"))
         server = (environ.get("SERVER_NAME", ""), int(port) if port.isdecimal() else 0)
-        return self._mark(key, header, user, environ.get("REMOTE_ADDR"), _path(environ), server)
+        return self._mark(memory, key, found, user, key[0], _path(environ), server)
 
 
 def _path(environ: WSGIEnvironment) -> str:
@@ -114,7 +115,7 @@ class _Response:
         self._write(data)
 
     def say(self, status: str, text: str) -> None:
-        self.start(status, self._marking.text_headers(text))
+        self.start(status, text_headers(text))
         self.begin()
 
     def failed(self, error: Exception) -> Iterator[bytes]:

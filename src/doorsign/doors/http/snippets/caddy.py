@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator
 
 from doorsign.doors.http import HEADER, caching
-from doorsign.doors.http.snippets.plan import HEADING, Declared, Plan, Since, Test, literal, plan
+from doorsign.doors.http.snippets.plan import HEADING, Plan, plan
+from doorsign.doors.http.snippets.regex import any_of, literal, re2, whole
+from doorsign.doors.http.snippets.rows import Declared, Since, Test
 from doorsign.doors.translation import InexpressibleError
 from doorsign.policy import Policy, Rule
 from doorsign.policy.conditions import Names, Networks
@@ -33,20 +35,29 @@ def _lines(found: Plan) -> Iterator[str]:
         for index, matcher in enumerate(_matchers(test), 1):
             yield f"@doorsign_{number}_{index} {matcher}"
             yield f"vars @doorsign_{number}_{index} doorsign_{number} yes"
-    for table in found.tables:
-        values, parts = found.values(table), found.parts(table)
-        names = [f"{{doorsign_{table}{index or ''}}}" for index in range(len(parts))]
-        for part, name, rest in zip(parts, names, [*names[1:], "is0"], strict=True):
-            results = "".join(f"{{http.vars.doorsign_{n}}}/" for n in part.tests.values())
-            yield f"map ={results} {name} {{"
-            for index, row in enumerate(part.rows):  # no two keys may be the same
-                pattern = part.pattern(row, "yes/", "/", r"\w*/") + f"(?:{index})?"
-                yield f"\t~^={pattern}$ is{values.get(row.value, 0)} # rule {row.rule}"
-            yield from (f"\tdefault {rest}", "}")
-        for value, number in values.items():
-            matcher = f"@doorsign_{table}_{number}"
-            yield f"{matcher} vars {names[0]} is{number}"
-            yield from _actions(table, matcher, _quoted(value))
+    for table, rows in found.tables.items():
+        if rows[0].wanted:
+            yield from _table(found, table)
+        else:
+            yield from _actions(table, "*", _quoted(rows[0].value))
+
+
+def _table(found: Plan, table: str) -> Iterator[str]:
+    """A chain of maps, each of which falls back on the next."""
+    values, parts = found.values(table), found.parts(table)
+    names = [f"{{doorsign_{table}{index or ''}}}" for index in range(len(parts))]
+    rests = [*names[1:], f"is{values.get(found.otherwise(table), 0)}"]
+    for part, name, rest in zip(parts, names, rests, strict=True):
+        results = "".join(f"{{http.vars.doorsign_{n}}}/" for n in part.tests.values())
+        yield f"map ={results} {name} {{"
+        for index, row in enumerate(part.rows):  # no two keys may be the same
+            pattern = part.pattern(row, "yes/", "/", r"\w*/") + f"(?:{index})?"
+            yield f"\t~^={pattern}$ is{values.get(row.value, 0)} {row.comment}"
+        yield from (f"\tdefault {rest}", "}")
+    for value, number in values.items():
+        matcher = f"@doorsign_{table}_{number}"
+        yield f"{matcher} vars {names[0]} is{number}"
+        yield from _actions(table, matcher, _quoted(value))
 
 
 def _actions(table: str, matcher: str, value: str) -> Iterator[str]:
@@ -73,23 +84,19 @@ def _matchers(test: Test) -> list[str]:
     """Any of which makes it true."""
     match test:
         case Names("path", patterns):
-            return [rf"path_regexp (?s)\A(?:{'|'.join(map(_re2, patterns))})\z"]
+            return [f"path_regexp {each}" for each in whole(map(re2, patterns))]
         case Names(_, patterns):
             starts = "|".join(map(_encoded_start, patterns))
             return [rf"header_regexp Authorization \A(?i:basic)\x20+(?:{starts})"]
         case Networks(networks):
             return [" ".join(("client_ip", *map(str, networks)))]
         case Declared(user_agents):
-            named = f"header_regexp User-Agent (?i){'|'.join(map(literal, user_agents))}"
-            return ["header_regexp Signature-Agent .", named]
+            choices = any_of(map(literal, user_agents))
+            named = (f"header_regexp User-Agent (?i){each}" for each in choices)
+            return ["header_regexp Signature-Agent .", *named]
         case Since(seconds):
             return [f"expression int({{time.now.unix}}) >= {seconds}"]
     raise AssertionError(test)
-
-
-def _re2(pattern: str) -> str:
-    special = {"*": ".*", "?": "."}
-    return "".join(special.get(c) or (literal(c) if c.isascii() else c) for c in pattern)
 
 
 def _encoded_start(pattern: str) -> str:

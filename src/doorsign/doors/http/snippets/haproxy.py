@@ -4,16 +4,9 @@ import re
 from collections.abc import Iterator
 
 from doorsign.doors.http import HEADER, caching
-from doorsign.doors.http.snippets.plan import (
-    HEADING,
-    Declared,
-    Plan,
-    Since,
-    Test,
-    literal,
-    pcre,
-    plan,
-)
+from doorsign.doors.http.snippets.plan import HEADING, Plan, plan
+from doorsign.doors.http.snippets.regex import any_of, literal, pcre, whole
+from doorsign.doors.http.snippets.rows import Declared, Since, Test, is_of_paths
 from doorsign.policy import Policy
 from doorsign.policy.conditions import Names, Networks
 
@@ -27,6 +20,8 @@ def snippet(policy: Policy) -> str:
 
 
 def _lines(found: Plan) -> Iterator[str]:
+    if any(map(is_of_paths, found.tests)):
+        yield f"http-request set-var(txn.doorsign_path) {_PATH}"
     for test, number in found.tests.items():
         yield from (f"acl doorsign_{number} {criterion}" for criterion in _criteria(test))
     for table, rows in found.tables.items():
@@ -35,7 +30,7 @@ def _lines(found: Plan) -> Iterator[str]:
             acls = [f"{'!' * (not on)}doorsign_{found.tests[test]}" for test, on in row.wanted]
             when = " ".join(("", "if", *acls)) if acls else ""
             action = f"set-var(txn.doorsign_{table}) int({values.get(row.value, 0)})"
-            yield f"http-request {action}{when}  # rule {row.rule}"
+            yield f"http-request {action}{when}  {row.comment}"
         for value, number in values.items():
             when = f"if {{ var(txn.doorsign_{table}) -m int {number} }}"
             yield from (f"{action} {when}" for action in _actions(table, value))
@@ -56,13 +51,14 @@ def _criteria(test: Test) -> list[str]:
     """Any of which makes it true."""
     match test:
         case Names(attribute, patterns):
-            fetch = _PATH if attribute == "path" else "http_auth_user"
-            return [f"{fetch} -m reg '{pcre(pattern)}'" for pattern in patterns]
+            fetch = "var(txn.doorsign_path)" if attribute == "path" else "http_auth_user"
+            return [f"{fetch} -m reg '{each}'" for each in whole(map(pcre, patterns))]
         case Networks(networks):
             return [f"src {network}" for network in networks]
         case Declared(user_agents):
-            named = f"req.fhdr(user-agent) -m reg -i '(?:{'|'.join(map(literal, user_agents))})'"
-            return ["req.fhdr(signature-agent) -m reg .", named]
+            choices = any_of(map(literal, user_agents))
+            named = (f"req.fhdr(user-agent) -m reg -i '{each}'" for each in choices)
+            return ["req.fhdr(signature-agent) -m reg .", *named]
         case Since(seconds):
             return [f"date -m int ge {seconds}"]
 
