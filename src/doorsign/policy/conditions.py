@@ -22,9 +22,10 @@ ONLY_IN = {  # what one protocol's visits have, and no other's
     "namespace": "kubernetes",
     "groups": "kubernetes",
 }
+AGENT_PREFIX = "ai-agent"  # of an application name or a field manager, in any letter case
 AGENT_GROUP = "ai-agents"  # on Kubernetes
 USER_AGENTS = (  # in any letter case, and anywhere in the header
-    "ai-agent",
+    AGENT_PREFIX,
     "chatgpt-user",
     "claude-user",
     "claudebot",
@@ -59,8 +60,8 @@ def client_address(text: str) -> Address:
 
 
 def declares_agent(application: str) -> bool:
-    """Whether a PostgreSQL `application_name` says that the client is an agent."""
-    return application.lower().startswith("ai-agent")
+    """Whether an `application_name` or a field manager says that the client is an agent."""
+    return application.lower().startswith(AGENT_PREFIX)
 
 
 class Condition(Protocol):

@@ -15,7 +15,7 @@ from doorsign.doors.door import PACE
 from doorsign.doors.postgres.trigger_conditions import instant, literal, matches, wall_clock
 from doorsign.doors.translation import translate
 from doorsign.policy import Policy, Rule
-from doorsign.policy.conditions import Window
+from doorsign.policy.conditions import AGENT_PREFIX, Window
 from doorsign.policy.rules import REFUSAL
 
 
@@ -30,6 +30,7 @@ def sql(policy: Policy) -> str:
         clocks=f"ARRAY[{', '.join(clocks)}]" if clocks else "NULL",
         rules=indent(rules, " " * 6),
         setting=literal(SETTING),
+        agent=literal(f"{AGENT_PREFIX}%"),
         marker=literal(f"{MARKER} %"),
         pace=PACE,
         refusal=literal(f"\n{REFUSAL}"),

@@ -44,7 +44,7 @@ BEGIN
   BEGIN
     BEGIN
       application := current_setting('application_name');
-      agent := texticlike(application COLLATE "C", 'ai-agent%');
+      agent := texticlike(application COLLATE "C", {agent});
 {rules}
       signal := set_config({setting},
         concat(signal, encode(substr(uuid_send(gen_random_uuid()), 9), 'hex')), false);
