@@ -3,7 +3,7 @@
 import pytest
 
 from doorsign.doors.kubernetes import configmap
-from doorsign.doors.kubernetes.scope import Named
+from doorsign.doors.kubernetes.named import Named
 from doorsign.errors import DoorsignError
 
 

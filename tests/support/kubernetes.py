@@ -55,7 +55,7 @@ def started(command, folder):
     with (
         stderr.open("w") as errors,
         (folder / "stdout").open("w") as output,
-        subprocess.Popen(map(str, command), stdout=output, stderr=errors) as process,
+        subprocess.Popen(map(str, command), stdout=output, stderr=errors, cwd=folder) as process,
     ):
         try:
             eventually(lambda: "listening" in stderr.read_text() or process.poll() is not None, 60)

@@ -1,23 +1,16 @@
 """`doorsign kubernetes manifests`, `webhook` and `webhook-config`."""
 
 import argparse
-import logging
-import signal
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from doorsign import policy
-from doorsign.audit import default_state_dir
-from doorsign.audit.copies import PLACES
 from doorsign.cli import FINE, common, doors
-from doorsign.doors.kubernetes.scope import Named
+from doorsign.doors.kubernetes.named import Named
 from doorsign.errors import DoorsignError
 
 if TYPE_CHECKING:
     from doorsign.doors.kubernetes.manifests import Manifest
-
-logger = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     common.add_json(command)
 
     command = common.subcommand(commands, "webhook", webhook)
-    doors.add_options(command, copies=PLACES)
+    doors.add_options(command)
     add = command.add_argument
     add("--listen", default="127.0.0.1:8443", metavar="HOST:PORT", help="(default: %(default)s)")
     add("--tls-cert", type=Path, required=True, metavar="FILE", help="reread when it changes")
@@ -57,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def manifests(args: argparse.Namespace) -> int:
     """print admission policies that give the signal, and need no pod"""
+    from doorsign import policy
     from doorsign.doors.kubernetes.manifests import admission_policies
 
     return _print(admission_policies(policy.load(args.policy)), args)
@@ -71,6 +65,11 @@ def webhook_config(args: argparse.Namespace) -> int:
 
 def webhook(args: argparse.Namespace) -> int:
     """answer admission requests, with ids, records, halts and grants"""
+    import logging
+    import signal
+
+    from doorsign import policy
+    from doorsign.audit import default_state_dir
     from doorsign.doors import daemon
     from doorsign.doors.kubernetes.review import Reviewer
     from doorsign.doors.kubernetes.webhook import Certificates, serving
@@ -90,8 +89,9 @@ def webhook(args: argparse.Namespace) -> int:
     stop = {signal.SIGTERM, signal.SIGINT}
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # files are reread unasked
     signal.pthread_sigmask(signal.SIG_BLOCK, stop)  # before any thread starts
-    with serving(reviewer, certificates, listener, doors.metrics_listener(args.metrics)):
-        logger.info("listening on %s:%d", f"[{host}]" if ":" in host else host, port)
+    metrics = daemon.listen(args.metrics, "metrics") if args.metrics else None
+    with serving(reviewer, certificates, listener, metrics):
+        logging.info("listening on %s:%d", f"[{host}]" if ":" in host else host, port)
         signal.sigwait(stop)
     return FINE
 

@@ -26,14 +26,14 @@ class Visitor(Session):
     def __init__(self, door: Door, visit: Visit, link: Path) -> None:
         super().__init__(door.log, visit, Ruling())
         self.link = link
-        self.seen = self.touched = self._since = time.time()
+        self.seen = self.touched = time.time()
         self.story: set[str] = set()  # each event that any worker has recorded, and its signal
         self.is_first = True  # no other worker met it before
         self._is_shared = False
 
     @property
     def age(self) -> float:
-        return self.seen - self._since
+        return self.seen - self.since.timestamp()
 
     def halted(self, ruling: Ruling) -> bool:
         """There is no way to it but its next response."""
@@ -94,11 +94,14 @@ class Visitor(Session):
         self.closed(cause)
 
 
+def overdue(link: Path) -> float:
+    """The seconds since a worker that still held the session would have ended it."""
+    return time.time() - link.lstat().st_mtime - IDLE - _GRACE
+
+
 def end_if_abandoned(link: Path, log: AuditLog) -> None:
-    """A worker that still held the session would have ended it by now."""
-    overdue = time.time() - link.lstat().st_mtime - IDLE
-    if overdue > _GRACE:
+    if (seconds := overdue(link)) > 0:
         signal_id = os.readlink(link).partition(" ")[0]
         link.unlink()
-        unwatched = overdue > 2 * SWEEP
+        unwatched = seconds > 2 * SWEEP
         log.write(Record.now("closed", id=signal_id, cause="shutdown" if unwatched else None))

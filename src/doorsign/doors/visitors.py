@@ -5,19 +5,22 @@ import hashlib
 import logging
 import math
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from doorsign.doors.door import TICK, Door
-from doorsign.doors.session import ENDED, Ruling, Session
-from doorsign.doors.visitor import IDLE, SWEEP, Visitor, end_if_abandoned
+from doorsign.doors.session import Ruling, Session
+from doorsign.doors.visitor import IDLE, SWEEP, Visitor, end_if_abandoned, overdue
 from doorsign.policy import Visit
-from doorsign.policy.rules import REFUSAL
 
 MAX_SESSIONS = 10_000  # in one process. Further clients get the signal, and count as lost records
+_MAX_KEPT = 8192  # bytes of a request's path and groups that its session may hold on to
 _ROUND = 8  # ticks between looks for quiet clients
 
 logger = logging.getLogger(__name__)
@@ -92,7 +95,7 @@ class Visitors:
             ruling = self.door.ruling(visit, [visitor.id])
             if not ruling.rule:
                 return Answer(ruling)
-            visitor.visit, visitor.ruling, visitor.seen = visit, ruling, time.time()
+            visitor.visit, visitor.ruling, visitor.seen = _kept(visit), ruling, time.time()
             if client in self._open or len(self._open) < MAX_SESSIONS:
                 if not visitor.roster:
                     self._open[client] = visitor
@@ -126,14 +129,16 @@ class Visitors:
         ticks = 0
         while True:
             try:
+                left = [] if ticks % int(SWEEP / TICK) else self._left()
                 with self._lock:
                     if stopping.is_set():
                         return
                     self._refresh()
                     if not ticks % _ROUND:
                         self._end_quiet(time.time() - IDLE)
-                    if not ticks % int(SWEEP / TICK):
-                        self._sweep()
+                    for link in left:
+                        with suppress(OSError):
+                            end_if_abandoned(link, self.door.log)
                     self.door.tick()
             except Exception:  # the next tick may do better
                 logger.exception("can't follow the policy and the controls")
@@ -154,10 +159,13 @@ class Visitors:
                 with suppress(OSError):
                     os.utime(visitor.link, follow_symlinks=False)
 
-    def _sweep(self) -> None:
+    def _left(self) -> list[Path]:
+        """By workers that have gone. It looks at every worker's sessions, so no request waits."""
+        left = []
         for link in self._folder.glob("*"):
             with suppress(OSError):
-                end_if_abandoned(link, self.door.log)
+                left += [link] if overdue(link) > 0 else []
+        return left
 
 
 _started: set[Visitors] = set()
@@ -172,13 +180,14 @@ atexit.register(_each_started, Visitors.stop)
 os.register_at_fork(after_in_child=lambda: _each_started(Visitors._reset))
 
 
+def _kept(visit: Visit) -> Visit:
+    size = sum(map(sys.getsizeof, (visit.path, *visit.groups)))
+    return visit if size <= _MAX_KEPT else replace(visit, path=None, groups=())
+
+
 def _client(visit: Visit) -> tuple[object, ...]:
     return visit.protocol, visit.user, visit.address, visit.agent
 
 
 def _refusal(session: Session, sentinel: str) -> str:
-    rule, halt = session.ruling.rule, session.ruling.halt
-    if not (rule and session.refuses):
-        return ""
-    why = ENDED if halt and halt.refuses(session.visit) else REFUSAL
-    return f"{sentinel}\n{rule.notice}\n{why}\n"
+    return f"{sentinel}\n{session.notice}\n" if session.refuses else ""

@@ -51,6 +51,13 @@ def test_a_policy_too_large_for_the_server_is_refused(tmp_path):
     assert "the limit is 100,000" in done.stderr
 
 
+def test_a_policy_that_gives_no_signal_here_says_so(tmp_path):
+    done = printed(tmp_path, rule('directive = "deny"\nprotocols = "ssh"'))
+    assert (done.returncode, "ValidatingAdmissionPolicy" in done.stdout) == (0, True)
+    assert "no rule gives kubernetes clients a signal" in done.stderr
+    assert not printed(tmp_path, rule('directive = "deny"')).stderr
+
+
 def test_json_says_the_same_and_everything_fails_open(tmp_path):
     policy = rule('directive = "deny"\nrefuse_agents = true')
     objects = json.loads(printed(tmp_path, policy, "--json").stdout)["items"]

@@ -15,8 +15,10 @@ from doorsign.doors.kubernetes.review import Reviewer
 from doorsign.errors import DoorsignError
 from tests.support import POLICY, doorsign, eventually, free_port, records
 from tests.support import kubernetes as k8s
+from tests.support.manual import example
 
 BODY = json.dumps(k8s.review()).encode()
+LONG_NAME = json.dumps(k8s.review("a" * 1025)).encode()
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +67,7 @@ def head(length):
         pytest.param(head(len(BODY)) + BODY, 200, id="review"),
         pytest.param(head(2) + b"{}", 400, id="no review"),
         pytest.param(head(100_005) + b'{"a":' + b"[" * 100_000, 400, id="deep"),
+        pytest.param(head(len(LONG_NAME)) + LONG_NAME, 400, id="long name"),
         pytest.param(head(webhook.MAX_BODY + 1), 413, id="large"),
         pytest.param(b"POST / HTTP/1.1\r\nA: " + b"a" * 20_000, 431, id="large head"),
         pytest.param(b"HEAD / HTTP/1.1\r\nHost: a.test\r\n\r\n", 405, id="method"),
@@ -92,6 +95,16 @@ def test_a_caller_that_stalls_is_dropped(local, monkeypatch):
     with dial(local) as sock:
         sock.sendall(head(10))
         assert sock.recv(1) == b""
+
+
+def test_silent_callers_make_room_for_one_that_asks(local, monkeypatch):
+    monkeypatch.setattr(webhook, "MAX_CONNECTIONS", 3)
+    with dial(local) as busy, dial(local) as silent, dial(local):
+        for _ in range(2):
+            busy.sendall(head(len(BODY)) + BODY)
+            assert b" 200 " in busy.recv(4096)
+            assert post(local).status_code == 200
+        assert silent.recv(1) == b""
 
 
 def test_any_names_are_answered(local):
@@ -124,13 +137,10 @@ def test_only_a_certified_caller_can_write_records(tmp_path):
         assert "turned a caller away: TLS failed" in hook.stderr.read_text()
         user = {"client-certificate": str(server[0]), "client-key": str(server[1])}
         users = [{"name": f"127.0.0.1:{hook.port}", "user": user}]
-        kubeconfig, admission = tmp_path / "webhooks.json", tmp_path / "admission.json"
+        kubeconfig, admission = tmp_path / "webhooks.json", tmp_path / "admission.yaml"
         kubeconfig.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", "users": users}))
-        version = {"apiVersion": "apiserver.config.k8s.io/v1"}
-        inner = {"kind": "WebhookAdmissionConfiguration", "kubeConfigFile": str(kubeconfig)}
-        plugins = [{"name": "ValidatingAdmissionWebhook", "configuration": version | inner}]
-        outer = {"kind": "AdmissionConfiguration", "plugins": plugins}
-        admission.write_text(json.dumps(version | outer))
+        swaps = {"/etc/kubernetes/webhooks.yaml": kubeconfig}
+        admission.write_text(example("docs/kubernetes.md", "AdmissionConfiguration", swaps))
         flags = [f"--admission-control-config-file={admission}"]
         with k8s.cluster(tmp_path / "cluster", flags) as api, api.calling(hook):
             assert " deny" in api.ask("alice")[0]

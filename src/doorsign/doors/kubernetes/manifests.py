@@ -15,7 +15,8 @@ from typing import Any
 import yaml
 
 from doorsign.doors.kubernetes import scope
-from doorsign.doors.kubernetes.scope import Named, literal, one_line
+from doorsign.doors.kubernetes.named import Named
+from doorsign.doors.kubernetes.scope import literal, one_line
 from doorsign.doors.translation import InexpressibleError, translate
 from doorsign.errors import DoorsignError
 from doorsign.policy import Policy, Rule
@@ -25,9 +26,10 @@ from doorsign.policy.rules import REFUSAL
 Manifest = dict[str, Any]
 
 MAX_SIZE = 100_000  # of one policy, as JSON. It is CEL's limit for one expression
+MAX_BUNDLE = 100_000  # `kubectl apply` repeats it in an annotation, which may have 256 KiB
 TIMEOUT = 2  # seconds that the API server waits for the webhook
 
-_PEM = re.compile(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
+_PEM = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 _WILDCARDS = {"*": ".*", "?": "."}
 _NAMES = {  # a variable for each of a visit's attributes: a list, which may be empty
     "user": ("users", f"[{scope.USER}]"),
@@ -87,7 +89,10 @@ def render(manifests: Iterable[Manifest]) -> str:
 
 def _certificates(file: Path) -> bytes:
     """With no key that is beside them. The API server takes a damaged one, and then fails open."""
-    if not (found := _PEM.findall(file.read_bytes())):
+    with file.open("rb") as stream:
+        if len(content := stream.read(MAX_BUNDLE + 1)) > MAX_BUNDLE:
+            raise DoorsignError(f"{file} is over the limit of {MAX_BUNDLE:,} bytes for an issuer")
+    if not (found := _PEM.findall(content)):
         raise DoorsignError(f"{file} holds no PEM certificate")
     bundle = b"\n".join([*found, b""])
     try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -13,15 +13,18 @@ from doorsign.doors.translation import translate
 from doorsign.doors.visitors import Answer, Visitors
 from doorsign.policy import Policy, Visit
 
+MAX_NAME = 1024  # characters. A session keeps these, and its records hold the user's
 MAX_DELAY = 1.0  # seconds. Once the API server has stopped waiting, the client gets no signal
 
 # A request doesn't say which name its client called. A grant's target is among the policy's hosts.
 _SERVER = ("kubernetes.default.svc", 443)
 _QUESTIONS = ("authentication.k8s.io", "authorization.k8s.io")  # kubectl auth whoami, and can-i
 
+_Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME)]
+
 
 class _User(msgspec.Struct):
-    username: str = ""
+    username: _Name = ""
     groups: tuple[str, ...] = ()
 
 
@@ -35,11 +38,11 @@ class _Options(msgspec.Struct, rename="camel"):
 
 
 class _Request(msgspec.Struct, rename="camel"):
-    uid: str
+    uid: _Name
     resource: _Resource
     user_info: _User
     operation: str = ""
-    namespace: str = ""
+    namespace: _Name = ""
     dry_run: bool = False
     options: _Options | None = None
 
@@ -71,7 +74,9 @@ class Reviewer:
         """The answer, and the seconds to hold it back. Raises ValueError if it is no review."""
         try:
             review = _DECODER.decode(body)
-        except (msgspec.DecodeError, RecursionError) as error:
+        except RecursionError:
+            raise ValueError("it is nested too deeply: the limit is about 900 levels") from None
+        except msgspec.DecodeError as error:
             raise ValueError(f"this is no AdmissionReview: {error}") from None
         response: dict[str, object] = {"uid": review.request.uid, "allowed": True}
         answer = self._answer(review.request)

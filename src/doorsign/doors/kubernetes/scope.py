@@ -4,13 +4,11 @@ Each test stands in Python, for the webhook, beside its CEL, for the API server.
 """
 
 import json
-import re
 from collections.abc import Collection
-from typing import NamedTuple
 
 from doorsign.doors.translation import InexpressibleError
 from doorsign.policy import Rule, Visit
-from doorsign.policy.conditions import AGENT_GROUP, Networks, declares_agent
+from doorsign.policy.conditions import AGENT_GROUP, AGENT_PREFIX, Networks, declares_agent
 
 API_VERSION = "admissionregistration.k8s.io/v1"
 
@@ -31,22 +29,6 @@ USER = "request.userInfo.username"
 GROUPS = "request.userInfo.?groups.orValue([])"
 
 
-class Named(NamedTuple):
-    """An object in a namespace."""
-
-    namespace: str
-    name: str
-
-    @classmethod
-    def parse(cls, text: str) -> "Named":
-        if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,62}/[a-z0-9][a-z0-9.-]{0,252}", text):
-            raise ValueError("write it as NAMESPACE/NAME, in lower case")
-        return cls(*text.split("/"))
-
-    def __str__(self) -> str:
-        return f"{self.namespace}/{self.name}"
-
-
 def literal(value: str | Collection[str]) -> str:
     """CEL reads JSON's escapes, except for surrogate pairs."""
     return json.dumps(value if isinstance(value, str) else list(value), ensure_ascii=False)
@@ -59,7 +41,7 @@ def is_agent(groups: Collection[str], field_manager: str) -> bool:
 IS_AGENT = (
     f"{literal(AGENT_GROUP)} in {GROUPS} || has(request.options) && request.options != null"
     " && has(request.options.fieldManager)"
-    ' && request.options.fieldManager.lowerAscii().startsWith("ai-agent")'
+    f" && request.options.fieldManager.lowerAscii().startsWith({literal(AGENT_PREFIX)})"
 )
 
 

@@ -5,6 +5,7 @@ import logging
 import socket
 import ssl
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
@@ -24,7 +25,8 @@ from doorsign.quoting import printable
 MAX_HEAD = 16 << 10
 MAX_BODY = 8 << 20  # an object may be 3 MiB, and an update holds the old one too
 MAX_HELD = 64 << 20  # of all the bodies that are being read
-MAX_CONNECTIONS = 512
+MAX_CONNECTIONS = 512  # one more drops the one that has gone longest without an answer
+MAX_COMPLAINTS = 10  # in a minute
 PATIENCE = 5  # seconds for a handshake, and for a request that has begun
 IDLE = 120  # Go's client drops an idle connection after 90, so it never races with our close
 
@@ -78,9 +80,9 @@ class _Server:
     def __init__(self, reviewer: Reviewer, certificates: Certificates) -> None:
         self._reviewer = reviewer
         self._tls = Reloading(certificates.load, *filter(None, certificates))
-        self._connections: set[asyncio.Task[None]] = set()
+        self._connections: dict[socket.socket, asyncio.Task[None]] = {}  # the stalest first
         self._busy = self._held = 0  # requests, and their bytes
-        self._complaint = ""
+        self._complaints: dict[str, float] = {}  # when each was made
 
     async def run(
         self, listener: socket.socket, metrics: socket.socket | None, stopping: threading.Event
@@ -102,13 +104,12 @@ class _Server:
                     await asyncio.sleep(TICK / 10)
 
     def _accept(self, client: socket.socket) -> None:
+        """Silent callers must not keep the API server out."""
         if len(self._connections) >= MAX_CONNECTIONS:
-            self._complain(f"it would be one of more than {MAX_CONNECTIONS} connections")
-            client.close()
-            return
-        task = asyncio.create_task(self._converse(client))
-        self._connections.add(task)
-        task.add_done_callback(self._connections.discard)
+            self._complain(f"it was the stalest of more than {MAX_CONNECTIONS} connections")
+            self._connections.pop(next(iter(self._connections))).cancel()
+        self._connections[client] = task = asyncio.create_task(self._converse(client))
+        task.add_done_callback(lambda _: self._connections.pop(client, None))
 
     async def _converse(self, client: socket.socket) -> None:
         loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
@@ -130,7 +131,8 @@ class _Server:
         try:
             while await self._exchange(http, reader, writer):
                 http.start_next_cycle()
-        except OSError:  # it left, or was too slow
+                self._connections[client] = self._connections.pop(client)
+        except (OSError, asyncio.CancelledError):  # it left, was too slow, or has to make room
             transport.abort()
         finally:
             writer.close()
@@ -170,9 +172,9 @@ class _Server:
         except ValueError as error:
             self._complain(str(error))
             return HTTPStatus.BAD_REQUEST, f"{error}\n".encode()
-        except Exception as error:
-            if isinstance(error, OSError):
-                raise
+        except OSError:
+            raise
+        except Exception:
             logger.exception("can't review a request")
             return HTTPStatus.INTERNAL_SERVER_ERROR, b""
         if delay:
@@ -202,10 +204,12 @@ class _Server:
         return body
 
     def _complain(self, complaint: str) -> None:
-        """Each change of cause, once."""
-        if complaint != self._complaint:
+        """Each cause once a minute, and only the first few."""
+        now = time.monotonic()
+        recent = {cause: made for cause, made in self._complaints.items() if made > now - 60}
+        if complaint not in recent and len(recent) < MAX_COMPLAINTS:
             logger.warning("turned a caller away: %s", printable(complaint))
-        self._complaint = complaint
+            self._complaints = {**recent, complaint: now}
 
 
 def _check(request: h11.Request) -> None:
