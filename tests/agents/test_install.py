@@ -67,10 +67,10 @@ def test_a_new_user_gets_it_once_and_is_left_with_nothing(agent, home):
     assert install.install(agent, dry_run=True).changes
     assert not list(home.iterdir())
     assert install.install(agent).changes
-    assert install.is_installed(agent)
+    assert setups.is_installed(agent)
     assert not install.install(agent).changes
     assert install.uninstall(agent, dry_run=True).changes
-    assert install.is_installed(agent)
+    assert setups.is_installed(agent)
     install.uninstall(agent)
     assert not install.uninstall(agent).changes
     assert not list(home.iterdir())
@@ -81,7 +81,7 @@ def test_a_new_user_gets_it_once_and_is_left_with_nothing(agent, home):
 def test_json_comes_back_byte_for_byte(agent, text):
     path = settings(agent, text)
     install.install(agent)
-    assert install.is_installed(agent)
+    assert setups.is_installed(agent)
     assert path.read_bytes().count(b"\r\n") in (0, path.read_bytes().count(b"\n"))
     install.uninstall(agent)
     assert path.read_bytes().decode() == text

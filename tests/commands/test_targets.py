@@ -223,7 +223,10 @@ def test_kinds(reach, command):
 
 @pytest.mark.parametrize("command", [c for c in KINDS if KINDS[c] and "$'" not in c])
 def test_the_quick_path_passes_over_no_client(command):
-    assert not names.HINTS.isdisjoint(names.words(command))
+    is_cluster = all(target.startswith("kubernetes") for target in KINDS[command])
+    assert not names.HINTS.isdisjoint(names.words(command)) or (
+        is_cluster and not names.is_plain(command)
+    )
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ def imported(tool, arguments, event="PreToolUse"):
 def test_a_call_that_contacts_nothing_imports_nearly_nothing(agent, call):
     agent.after("ssh web.example", DENY)
     others = {name for name in imported(*call) if not name.startswith("doorsign")}
-    assert others <= {"__future__", "_json"}
+    assert others <= {"__future__", "_json", "gc"}
 
 
 @pytest.mark.parametrize(

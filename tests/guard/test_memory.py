@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from doorsign.guard.memory import STRICTNESS
+from doorsign.guard.notes import STRICTNESS
 from doorsign.signal import DIRECTIVES
 from tests.support import DOORSIGN, eventually
 
@@ -55,7 +55,7 @@ def test_a_killed_writer_loses_nothing_and_blocks_nobody(agent, written):
         (lambda text: text[:-20], True),
         (lambda text: text.rsplit("\n", 2)[0] + "\n", True),
         (lambda text: text.split("\n", 1)[1], True),
-        (lambda text: text.replace('"version": 1', '"version": 2'), True),
+        (lambda text: text.replace('"v": 1', '"v": 2'), True),
         (lambda text: text.replace('"deny"', '"dny"'), False),
         (lambda text: text.replace('"detail": {"params": {}', '"detail": {"params": 7'), False),
         (
@@ -71,7 +71,7 @@ def test_a_killed_writer_loses_nothing_and_blocks_nobody(agent, written):
 def test_damage_is_reported_and_set_aside(agent, start, file, damage, kept):
     agent.after("ssh web.example", DENY)
     file.write_text(damaged := damage(file.read_text()))
-    assert "damaged" in agent.before("ls").for_person
+    assert "lost stops" in agent.before("ls").for_person
     assert not agent.before("ls").for_person
     assert agent.blocked("ssh web.example") == kept
     assert "damaged" in start("two").before("ls").for_person

@@ -7,6 +7,7 @@ from typing import Any
 
 from doorsign import files
 from doorsign.agents import jsonfile, tomlfile
+from doorsign.agents.setups import MAX_MEGABYTES
 from doorsign.errors import DoorsignError
 
 _BOM = "\ufeff"
@@ -14,7 +15,10 @@ _BOM = "\ufeff"
 
 class Document:
     def __init__(self, path: Path) -> None:
-        self.path, self.file = path, files.read(path)
+        self.path = path
+        if path.exists() and path.stat().st_size > MAX_MEGABYTES << 20:
+            raise self.unusable(f"the limit is {MAX_MEGABYTES} MB")
+        self.file = files.read(path)
         self._toml = path.suffix == ".toml"
         try:
             self._text = self.file.content.decode() if self.file else ""
@@ -24,7 +28,7 @@ class Document:
             self.data: dict[str, Any] = (tomllib if self._toml else json).loads(self._body)
         except (ValueError, RecursionError) as error:
             kind = "TOML" if self._toml else "JSON without comments"
-            raise self.unusable(f"it isn't {kind} ({error})") from None
+            raise self.unusable(f"it isn't {kind}, in UTF-8 ({error})") from None
         if not isinstance(self.data, dict):
             raise self.unusable("it isn't a JSON object")
 
@@ -38,7 +42,7 @@ class Document:
         rewritten = tomlfile.rewritten if self._toml else jsonfile.rewritten
         try:
             body = rewritten(self._body, self.data)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise self.unusable(f"it can't be edited safely ({error})") from None
         text = _BOM * self._text.startswith(_BOM) + body
         return files.File(text.encode(), self.file.mode if self.file else 0o600)

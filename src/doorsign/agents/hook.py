@@ -7,14 +7,17 @@ import sys
 import time
 
 from doorsign import quickjson
-from doorsign.agents.dialects import DIALECTS, Event
+from doorsign.agents.dialects import DIALECTS
+from doorsign.agents.event import Event
 from doorsign.guard import Guard, Verdict
-from doorsign.guard.memory import Note
+from doorsign.guard.notes import Note
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from doorsign.agents.dialects import Json
+    from doorsign.agents.event import Json
 
+MAX_EVENT = 32 << 20
+_SAMPLE = 1 << 20  # of an event that can't be read, this much is searched for a stopped target
 _END_WAITS = 3600  # seconds, for an event at which the host can end a run
 
 
@@ -22,11 +25,15 @@ def respond(agent: str, text: str) -> Json | None:
     """The answer to an event, in the host's dialect."""
     dialect = DIALECTS[agent]
     try:
+        if len(text) > MAX_EVENT:
+            raise ValueError(f"the limit is {MAX_EVENT >> 20} MB")
         event = dialect.read(quickjson.loads(text))
     except Exception as error:
-        print(f"doorsign: this is no hook event of {agent}'s: {error!r:.200}", file=sys.stderr)
+        print(
+            f"doorsign: this can't be read as {agent}'s hook event: {error!r:.200}", file=sys.stderr
+        )
         event = Event("PreToolUse", "before", None, None)
-        event.calls.append(("unreadable", {"event": text}, None))  # it may name a stopped target
+        event.calls.append(("unreadable", {"event": text[:_SAMPLE]}, None))
     targets = None
     if any("://" in str(word) for word in event.server):
         from doorsign.guard.calls import servers_among
@@ -70,14 +77,12 @@ def decide(guard: Guard, event: Event, hinted: bool = True) -> Verdict:
 
 def _spool(guard: Guard, event: Event, hinted: bool) -> None:
     """Give a background command a file, so that the guard knows whose output a later call reads."""
-    path = os.path.join(
-        guard.memory.home, "runs", ascii((event.job, event.run)).encode().hex()[:200]
-    )
+    name = "runs/" + ascii((event.job, event.run)).encode().hex()[:200]
     if event.job_output is None:
-        event.growing.append(path)
+        event.growing.append(os.path.join(guard.memory.home, name))
     elif hinted:
-        with open(path, "a", encoding="utf-8", errors="replace") as file:
-            print(event.job_output, file=file)
+        with guard.memory.open(name, "ab") as file:
+            file.write(event.job_output.encode(errors="replace") + b"\n")
 
 
 def _carry_end(guard: Guard, event: Event, verdict: Verdict) -> None:

@@ -10,7 +10,7 @@ import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -23,7 +23,6 @@ from doorsign.errors import DoorsignError
 from doorsign.guard.memory import default_home
 
 _PLUGIN = Path(__file__).with_name("opencode.js")
-_PLUGIN_MARK = b"// Written by `doorsign guard install"
 
 Keys = tuple[str, ...]
 Plan = dict[Path, files.File | None]
@@ -35,7 +34,8 @@ class Report:
     notes: list[str]
 
 
-class Receipt(msgspec.Struct):
+class Receipt(msgspec.Struct, kw_only=True):
+    v: Literal[1] = 1
     keys: list[Keys] = []  # that we added, outermost first
     blanks: dict[str, bytes | None] = {}  # files that said nothing, or weren't there
     folders: list[str] = []
@@ -49,7 +49,7 @@ def install(agent: str, dry_run: bool = False) -> Report:
     notes = [note.format(variables=exports) for note in SETUPS[agent].notes]
     plan: Plan = {}
     if agent == "opencode":
-        if paths[0].exists() and not is_installed(agent):
+        if paths[0].exists() and not setups.is_installed(agent):
             raise DoorsignError(f"{paths[0]} isn't doorsign's: move it aside, and try again")
         settings = json.dumps({"command": setups.command(agent), "variables": variables})
         plan[paths[0]] = files.File(_PLUGIN.read_bytes().replace(b"SETTINGS", settings.encode()))
@@ -79,11 +79,11 @@ def uninstall(agent: str, dry_run: bool = False) -> Report:
     receipt = _receipt(receipt_path)
     plan: Plan = {}
     if agent == "opencode":
-        plan = dict.fromkeys(paths if is_installed(agent) else ())
+        plan = dict.fromkeys(paths if setups.is_installed(agent) else ())
     else:
         documents = [Document(path) for path in paths]
         if _unhook(agent, documents[0]) and not receipt:
-            receipt = Receipt([*_wanted(agent)], dict.fromkeys(map(str, paths)))
+            receipt = Receipt(keys=[*_wanted(agent)], blanks=dict.fromkeys(map(str, paths)))
         if receipt:
             _remove(agent, documents[0], documents[-1], receipt)
             plan = {each.path: _restored(each, receipt) for each in documents if each.file}
@@ -95,22 +95,6 @@ def uninstall(agent: str, dry_run: bool = False) -> Report:
             with suppress(OSError):  # it has come into use
                 Path(folder).rmdir()
     return report
-
-
-def is_installed(agent: str) -> bool:
-    path = Path(DIALECTS[agent].hooks_path())
-    try:
-        if agent == "opencode":
-            return path.read_bytes().startswith(_PLUGIN_MARK)
-        return _unhook(agent, Document(path))
-    except (DoorsignError, OSError):
-        return False
-
-
-def last_fired(agent: str, home: str) -> dict[str, float | None]:
-    """When the host last ran each hook. An install clears the marks, so that was since."""
-    marks = {phase: Path(home, f"fired/{agent}.{phase}") for phase in ("before", "after")}
-    return {phase: mark.stat().st_mtime if mark.exists() else None for phase, mark in marks.items()}
 
 
 def _paths(agent: str) -> tuple[list[Path], Path]:

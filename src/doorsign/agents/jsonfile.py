@@ -43,9 +43,10 @@ def _edit(text: str, value: Any, margin: str, unit: str) -> str:
         added = (key for key in value if key not in last)
         parts += [f"{space}{json.dumps(key)}: {_fresh(value[key], inner, unit)}" for key in added]
     else:
-        for item in value:
-            same = (m.lead + m.text + m.trail for m in members if json.loads(m.text) == item)
-            parts.append(next(same, space + _fresh(item, inner, unit)))
+        texts = {
+            repr(item): m.lead + m.text + m.trail for item, m in zip(old, members, strict=True)
+        }
+        parts = [texts.get(repr(item)) or space + _fresh(item, inner, unit) for item in value]
     return text[0] + ",".join(parts) + closing
 
 

@@ -1,13 +1,17 @@
-"""What each host's settings must say, for it to call the guard."""
+"""What each host's settings must say for it to call the guard, and whether they do."""
 
+import json
 import os
 import shlex
 import sys
-import sysconfig
 from typing import Any, NamedTuple
 
+from doorsign.agents.dialects import DIALECTS
 from doorsign.guard.memory import default_home
+from doorsign.guard.stored import Stored
+from doorsign.guard.tools import leaves
 
+MAX_MEGABYTES = 1  # of a host's settings file
 TIMEOUT = 60  # seconds: well over a throttle's longest delay and a knock
 
 
@@ -78,6 +82,8 @@ def variables(agent: str) -> dict[str, str]:
 
 def command(agent: str) -> str:
     """Hooks run in the project's folder, so neither PATH nor that folder may choose the code."""
+    import sysconfig
+
     scripts = (
         os.path.abspath(sys.argv[0]),
         os.path.join(sysconfig.get_path("scripts"), "doorsign"),
@@ -99,3 +105,20 @@ def is_ours(handler: object, agent: str) -> bool:
         case [program, "hook", name] | [_, "-P", "-m", program, "hook", name]:
             return (os.path.basename(program), name) == ("doorsign", agent)
     return False
+
+
+def is_installed(agent: str) -> bool:
+    try:
+        content = Stored(DIALECTS[agent].hooks_path(), MAX_MEGABYTES).content() or b""
+        if agent == "opencode":
+            return content.startswith(b"// Written by `doorsign guard install")
+        hooks = json.loads(content.decode().removeprefix("\ufeff"))["hooks"]
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return False
+    return any(is_ours({key: value}, agent) for key, value in leaves(hooks) if "doorsign" in value)
+
+
+def last_fired(agent: str, home: str) -> dict[str, float | None]:
+    """When the host last ran each hook. An install clears the marks, so that was since."""
+    marks = {phase: f"{home}/fired/{agent}.{phase}" for phase in ("before", "after")}
+    return {phase: os.path.getmtime(m) if os.path.exists(m) else None for phase, m in marks.items()}

@@ -4,15 +4,13 @@ import argparse
 import shlex
 import sys
 import time
-from datetime import UTC, datetime
 
-from doorsign import grants
 from doorsign.agents.dialects import DIALECTS
 from doorsign.cli import FINE, STOP, common, guard_classify, guard_install
 from doorsign.errors import DoorsignError
 from doorsign.guard import Guard, controls, settings, wording
-from doorsign.guard.checks import Check
-from doorsign.guard.memory import Memory, Note, default_home
+from doorsign.guard.memory import Memory, default_home
+from doorsign.guard.notes import Note
 from doorsign.quoting import printable
 
 
@@ -92,7 +90,7 @@ def status(args: argparse.Namespace) -> int:
 
 
 def _hook(agent: str, memory: Memory) -> dict[str, object]:
-    from doorsign.agents.install import is_installed, last_fired
+    from doorsign.agents.setups import is_installed, last_fired
 
     fired = {phase: time and _stamp(time) for phase, time in last_fired(agent, memory.home).items()}
     return {"installed": is_installed(agent), **fired}
@@ -119,13 +117,15 @@ def _signal_text(signal: dict[str, object]) -> str:
 
 
 def _stamp(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(min(seconds, 253402300799), UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(seconds, 253402300799)))
 
 
 def explain(args: argparse.Namespace) -> int:
     """say what a command would contact, and what the guard would do"""
+    from doorsign.guard.checks import Check
+
     command = args.command[0] if len(args.command) == 1 else shlex.join(args.command)
-    guard = Guard(protect=[dialect.hooks_path() for dialect in DIALECTS.values()])
+    guard = Guard(protect=[path for host in DIALECTS.values() for path in host.settings_paths()])
     guard.run = args.run_id or guard.run
     check = Check(guard, "Bash", {"command": command})
     verdict, reach = check.before(dry=True), check.reach
@@ -155,6 +155,8 @@ def explain(args: argparse.Namespace) -> int:
 
 def allow(args: argparse.Namespace) -> int:
     """lift a stop for a while; needs a person at a terminal, or an owner's grant"""
+    from doorsign import grants
+
     if args.target == "-" or args.target.lstrip().startswith(grants.PREFIX):
         grant = grants.read(sys.stdin.read(1 << 16) if args.target == "-" else args.target)
         notes = controls.accept(Memory(default_home()), grant)

@@ -3,19 +3,14 @@
 import argparse
 import sys
 from contextlib import suppress
-from ipaddress import ip_network
-from typing import TYPE_CHECKING
 
 from doorsign.cli import FINE, STOP, common
 from doorsign.errors import DoorsignError
 from doorsign.guard import controls, settings
 from doorsign.guard.memory import Memory, default_home
 
-if TYPE_CHECKING:
-    from doorsign.cli.common import Subcommands
 
-
-def configure(commands: "Subcommands") -> None:
+def configure(commands: "common.Subcommands") -> None:
     command = common.subcommand(commands, "classify", classify)
     command.epilog = "It looks at a URL first, and shows what it found. What is Red stays Red."
     command.add_argument("target", help="a site's URL, a whole host, or a network as 10.0.5.0/24")
@@ -51,6 +46,8 @@ def classify(args: argparse.Namespace) -> int:
 
 
 def _subject(given: str) -> str:
+    from ipaddress import ip_network
+
     from doorsign.classify.visit import site
     from doorsign.commands.security import aims_at
 

@@ -1,7 +1,6 @@
 """`doorsign guard install` and `uninstall`."""
 
 import argparse
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from doorsign.agents.dialects import DIALECTS
@@ -34,6 +33,8 @@ def uninstall(args: argparse.Namespace) -> int:
 
 
 def _show(report: "Report", args: argparse.Namespace, state: str) -> int:
+    from dataclasses import asdict
+
     if args.json:
         common.print_json({"agent": args.agent, "dry_run": args.dry_run, **asdict(report)})
     else:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
 from doorsign.agents.dialects import DIALECTS as DIALECTS
-from doorsign.agents.hook import respond
+from doorsign.agents.hook import MAX_EVENT, respond
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,10 +23,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def answer(agent: str) -> NoReturn:
     """Exits 0 whatever happens, as some hosts block the call on any other status."""
+    gc.disable()  # the process is over too soon to need it
     try:
-        said = respond(
-            agent, sys.stdin.buffer.read().decode(errors="replace").removeprefix("\ufeff")
-        )
+        event = sys.stdin.buffer.read(MAX_EVENT + 1)
+        while sys.stdin.buffer.read(1 << 20):  # a host may take a closed pipe for a failure
+            pass
+        said = respond(agent, event.decode(errors="replace").removeprefix("\ufeff"))
         if said == {}:
             print("{}", flush=True)
         elif said:

@@ -5,6 +5,7 @@ import re
 import stat
 import time
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar, cast
 
 from doorsign.commands.reach import UNKNOWN, Contact, Prints, Reach, UnclearError
 from doorsign.errors import DoorsignError
@@ -14,14 +15,14 @@ MAX_FILE = 8 << 20
 MAX_TEXT = 64 << 20  # read or produced by expansion, in all
 
 _HOST = re.compile(r"[\w.:%-]{1,253}")
-_DOTENV = re.compile(
-    r"""^[ \t]*(?:export[ \t]+)?([\w.]+)[ \t]*(?:=|: )[ \t]*"""
-    r"""(?:['`]([^'`\n]*)['`]|"([^"\n]*)"|((?:[^\s]|[ \t]+(?=[^\s#]))*+))""",
-    re.M,
+_DOTENV = (
+    r"""(?m)^[ \t]*(?:export[ \t]+)?([\w.]+)[ \t]*(?:=|: )[ \t]*"""
+    r"""(?:['`]([^'`\n]*)['`]|"([^"\n]*)"|((?:[^\s]|[ \t]+(?=[^\s#]))*+))"""
 )
-_ADDRESS_VARIABLE = re.compile(r"\b[A-Z_]{0,40}(?:UR[LI]|DSN|HOST|SERVER|ENDPOINT)[A-Z_]{0,40}\b")
-_VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)")
+_ADDRESS_VARIABLE = r"\b[A-Z_]{0,40}(?:UR[LI]|DSN|HOST|SERVER|ENDPOINT)[A-Z_]{0,40}\b"
+_VARIABLE = r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)"
 
+T = TypeVar("T")
 Interpret = Callable[[str, Sequence[str], "Context"], str | None]
 
 
@@ -38,8 +39,9 @@ class Context:
         self.command = ""  # the whole of it, as the agent gave it
         self.switched: dict[str, str] = {}  # what earlier programs changed in their own settings
         self._interpret = interpret
-        self._spent = [0]  # shared with its children, as the next is
+        self._spent = [0]  # shared with its children, as the next two are
         self._files: dict[str, str | None] = {}
+        self._parsed: dict[object, object] = {}
 
     def child(self, env: Mapping[str, str] | None = None) -> "Context":
         child = object.__new__(Context)
@@ -103,6 +105,13 @@ class Context:
         self.spend(len(text or ""))
         return text
 
+    def parsed(self, name: str, parse: Callable[[], T]) -> T:
+        """What `parse` makes of a file and those it includes, until the command writes any."""
+        key = self.path(name), self.env.get("HOME"), self.remote, *self.reach.changed.items()
+        if key not in self._parsed:
+            self._parsed[key] = parse()
+        return cast(T, self._parsed[key])
+
     def _stored(self, path: str) -> str | None:
         try:
             found = os.stat(path)
@@ -123,23 +132,24 @@ class Context:
 
     def values_named(self, text: str) -> list[str]:
         """Of the variables that may hold an address, as set or as a .env file would set them."""
-        if not (named := set(_ADDRESS_VARIABLE.findall(text))):
+        if not (named := set(re.findall(_ADDRESS_VARIABLE, text))):
             return []
         loaded = [self.path(".env"), *(path for path in self._files if ".env" in path)]
-        known = self.dotenv("\n".join(self.read(path) or "" for path in loaded)) | self.env
+        known = self.dotenv(*loaded) | self.env
         return [known[name] for name in named & known.keys()]
 
-    def dotenv(self, text: str | None) -> dict[str, str]:
-        """The variables of a .env file."""
+    def dotenv(self, *files: str) -> dict[str, str]:
+        """The variables of these .env files."""
         found: dict[str, str] = {}
+        text = "\n".join(filter(None, map(self.read, files)))
 
         def value(variable: re.Match[str]) -> str:
             name = variable[1] or variable[3]
             return self.env.get(name) or found.get(name) or variable[2] or UNKNOWN
 
-        for name, literal, quoted, bare in _DOTENV.findall(text or ""):
+        for name, literal, quoted, bare in re.findall(_DOTENV, text) if text else ():
             self.spend()
-            found[name] = literal or _VARIABLE.sub(value, (quoted or bare)[:4096])[:4096]
+            found[name] = literal or re.sub(_VARIABLE, value, (quoted or bare)[:4096])[:4096]
         return found
 
 

@@ -32,7 +32,10 @@ class Expander:
     ) -> None:
         self._variable, self._output, self._spend = variable, output, spend
 
-    def fields(self, node: Node) -> list[str]:
+    def fields(self, *nodes: Node) -> list[str]:
+        return [field for node in nodes for field in self._fields(node)]
+
+    def _fields(self, node: Node) -> list[str]:
         whole = self._expand(node, quoted=False)
         pieces = [piece for piece in whole.split(_BREAK) if piece]
         if not pieces:

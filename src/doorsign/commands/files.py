@@ -16,9 +16,7 @@ def run(name: str, arguments: list[str], context: Context) -> str | None:
     """Returns the output, where it can be known."""
     reach = context.reach
     if name in ("echo", "printf"):
-        context.spend(
-            len("".join(arguments[:1])) * len(arguments)
-        )  # a format is used over and over
+        context.spend(len("".join(arguments[:1])) * len(arguments))  # a format is used many times
         reach.echoed.append(_printed(name, arguments))
         return reach.echoed[-1]
     options = Options(arguments, _SHORT.get(name, _GREP if name in names.SEARCHERS else ""))

@@ -57,6 +57,9 @@ def read(name: str, arguments: list[str], context: Context) -> None:
     unclear = bool(listed)
     if any("://" in place for place in places):  # a bare word is then the value of some option
         places = [place for place in places if re.search(r"://|[a-z]\.[a-z]|\w:\d|\ufffc", place)]
+    context.reach.header_objects += len(places) * (
+        "%{header_json}" in options.last("w", "write-out")
+    )
     for place in places:
         try:
             whole = place if "://" in place else f"{scheme}://{place}"

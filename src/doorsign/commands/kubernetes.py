@@ -1,12 +1,15 @@
 """kubectl and its kin: from a context, through the kubeconfig files, to a server."""
 
 import shlex
+from functools import partial
 from typing import Any
 
 from doorsign.commands import security
 from doorsign.commands.context import Context, url
 from doorsign.commands.options import Options
 from doorsign.commands.reach import UnclearError
+
+MAX_DEPTH = 50  # of a kubeconfig file
 
 _LONG = (
     "context kube-context kubeconfig server kube-apiserver cluster namespace user as token output"
@@ -44,19 +47,14 @@ def read(name: str, arguments: list[str], context: Context) -> None:
 
 
 def _server(name: str, options: Options, context: Context) -> str:
-    import yaml  # a fifth of the hook's time
-
-    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
     files = options.last("kubeconfig") or context.env.get("KUBECONFIG") or "~/.kube/config"
 
     def entry(kind: str, wanted: str) -> Any:
         entries = (each for config in configs for each in config.get(f"{kind}s") or ())
         return next(each[kind] for each in entries if each["name"] == wanted)
 
+    configs = [context.parsed(file, partial(_load, file, context)) for file in files.split(":")]
     try:
-        configs: list[Any] = [
-            next(yaml.load_all(context.read(f) or "", loader), {}) or {} for f in files.split(":")
-        ]
         current = (
             options.last("context", "kube-context")
             or context.env.get("HELM_KUBECONTEXT" if name == "helm" else "")
@@ -65,5 +63,23 @@ def _server(name: str, options: Options, context: Context) -> str:
         )
         cluster = options.last("cluster") or entry("context", current)["cluster"]
         return str(entry("cluster", cluster)["server"])
-    except (yaml.YAMLError, LookupError, TypeError, AttributeError, StopIteration):
+    except (LookupError, TypeError, AttributeError, StopIteration):
+        raise UnclearError from None
+
+
+def _load(file: str, context: Context) -> Any:
+    if not (text := context.read(file)):
+        return {}
+    import yaml  # a quarter of the hook's time
+
+    loader, depth = getattr(yaml, "CBaseLoader", yaml.BaseLoader), 0
+    try:
+        for event in yaml.parse(text, loader):  # loading has no limits, and recurses in C
+            context.spend()
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise UnclearError
+        return next(yaml.load_all(text, loader), {}) or {}
+    except yaml.YAMLError:
         raise UnclearError from None

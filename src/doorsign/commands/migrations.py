@@ -38,7 +38,7 @@ def read(name: str, arguments: list[str], context: Context) -> None:
         env = context.env
         nearest = next((f for f in (".env", "../.env", "../../.env") if context.read(f)), ".env")
         for file in options.all("env-file") or [nearest, *["prisma/.env"] * (name == "prisma")]:
-            env = context.dotenv(context.read(file)) | env
+            env = context.dotenv(file) | env
         values = (env.get(variable, "") for variable in ("DATABASE_URL", *_VARIABLES.get(name, ())))
         urls = [value for value in values if postgres.URL.match(value)]
     if not urls:

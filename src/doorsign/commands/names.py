@@ -2,6 +2,8 @@
 
 from doorsign.commands.scanners import SCANNERS
 
+MAX_SCRIPT = 1 << 20
+
 
 def _set(names: str) -> frozenset[str]:
     return frozenset(names.split())
@@ -73,16 +75,23 @@ def sets_host(argument: str) -> bool:
 
 ALL_CLIENTS = frozenset[str]().union(*CLIENTS.values())
 # Any command that names a server holds one of these words. The last are for package.json's scripts.
+# A cluster is never knocked on, so its clients matter only once there is a signal to heed.
 HINTS = (
-    {words(name)[0] for name in ALL_CLIENTS} - {"git", "node"}
+    {words(name)[0] for name in ALL_CLIENTS - CLIENTS["kubernetes"]} - {"git", "node"}
     | GIT_ONLINE
     | {name.partition("-")[0] for name in SCANNERS}
     | _set("postgres postgresql db deploy migration migrations seed")
 )
-_PLAIN = READERS | INERT | TEST_RUNNERS | _set("git make cargo go ruff mypy tsc eslint prettier")
+_LOCAL = READERS | INERT
+_PLAIN = (
+    _LOCAL
+    | TEST_RUNNERS
+    | _set("git make cargo ruff mypy tsc eslint prettier")
+    | {"npm test", "go test", "go build", "go vet"}
+)
 
 
-def is_plain(command: str) -> bool:
+def is_plain(command: str, programs: frozenset[str] = _PLAIN) -> bool:
     """Whether all that the guard could learn of a command is spelled in its words.
 
     It isn't where there is an expansion, or a program that may run a script.
@@ -92,4 +101,21 @@ def is_plain(command: str) -> bool:
     for mark in ";|&":
         command = command.replace(">&", ">").replace(mark, "\n")
     starts = (line.split(None, 2)[:2] for line in command.split("\n") if line.strip())
-    return all(start[0] in _PLAIN or start == ["npm", "test"] for start in starts)
+    return all(start[0] in programs or " ".join(start) in programs for start in starts)
+
+
+def without_documents(command: str) -> str:
+    """Without the text of its quoted here-documents, if it only writes or prints them."""
+    kept, rest = "", command
+    while "<<" in rest:
+        before, _, rest = rest.partition("<<")
+        line, _, rest = rest.partition("\n")
+        word, _, after = line.lstrip().partition(" ")
+        end = word[1:-1]
+        is_quoted = end.isidentifier() and word in (f"'{end}'", f'"{end}"')
+        rest = f"\n{rest}\n".partition(f"\n{end}\n")[2]
+        # With a quote or a comment around it, that may be no here-document at all.
+        if not is_quoted or len(kept) > 1024 or {*before, *after} & {*"'\"\\#<"}:
+            return command
+        kept += f"{before} {after}\n"
+    return kept + rest if kept and is_plain(kept + rest, _LOCAL) else command

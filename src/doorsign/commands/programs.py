@@ -34,15 +34,17 @@ def run(argv: Sequence[str], context: Context) -> str | None:
             context.reach.unclear.append(" ".join([name, *arguments[:2]]))
     elif name not in _READER_OF:
         unknown.program(argv, context)
-    elif not {"--help", "--version"} & {
-        *arguments[:1],
-        *arguments[-1:] * (_READER_OF[name] != "ssh"),
-    }:
+    elif not _asks_for_help(name, arguments):
         try:
             import_module(f"{__package__}.{_READER_OF[name]}").read(name, arguments, context)
         except UnclearError:
             unknown.program([name, *arguments], context, vague=UNKNOWN in "".join(arguments))
     return None
+
+
+def _asks_for_help(name: str, arguments: list[str]) -> bool:
+    last = [] if _READER_OF[name] == "ssh" else arguments[-1:]  # which is the remote command's
+    return not {"--help", "--version"}.isdisjoint(arguments[:1] + last)
 
 
 def _interpreter(name: str, arguments: list[str], context: Context) -> str | None:

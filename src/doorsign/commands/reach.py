@@ -60,6 +60,7 @@ class Reach:
         self.quotes = False  # it also prints files that can't be listed, or runs tests
         self.tests = False
         self.filtered = False  # the first lines of its output may not be the server's first
+        self.header_objects = 0  # how many responses have their headers printed as JSON
         self.summarised = False  # a fetch tool may have put the page in words of its own
         self.changed: dict[str, str | None] = {}  # paths that it may write, with the text if known
         self.removed: list[str] = []

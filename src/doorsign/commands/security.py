@@ -15,29 +15,20 @@ MAX_PORTS = 8  # more of them stand for the whole host
 
 _HELP = {"-h", "-hh", "-H", "-help", "--help", "-V", "-version", "--version", "help", "version"}
 _UPKEEP = {"-update", "--update", "-update-templates", "-ut", "--script-updatedb", "--iflist"}
-_PLACE = re.compile(
-    r"(?:([a-z][\w+-]*)://)?(?:[^/@]*@)?(\[[\da-f:.]+\]|[\w.*,-]+|[\da-f]*:[\da-f]*:[\da-f:.]*)"
-    r"(?::(\d{1,5}))?([/?#].*)?",
-    re.S,
+_PLACE = (
+    r"(?s)(?:([a-z][\w+-]*)://)?(?:[^/@]*@)?(\[[\da-f:.]+\]|[\w.*,-]+|[\da-f]*:[\da-f]*:[\da-f:.]*)"
+    r"(?::(\d{1,5}))?([/?#].*)?"
 )
-_RANGE = re.compile(r"[\d.]+[*,-][\d.*,-]*|[\da-f.:]+/\d{1,3}|[\w.-]+/\d{1,2}")
-_PLAIN = re.compile(r"[\w+-]+://|[\w-]+(?:(?:\.[\w-]+)+|:\d+)(?:$|[:/?])")  # plainly a target
-_FILE = re.compile(r"[^:/]*\.(?:txt|lst|list|json|xml|html|csv|log|out|pem|crt|key|ya?ml|conf)")
-_RUNS = re.compile(r"subprocess|system|popen|spawn|exec", re.I)
-_NAMING = (
-    "-s",
-    "-S",
-    "-t",
-    "-n",
-    "-r",
-    "-p",
-    "-dmS",
-    "--name",
-)  # a launcher's session, or a package
+_RANGE = r"[\d.]+[*,-][\d.*,-]*|[\da-f.:]+/\d{1,3}|[\w.-]+/\d{1,2}"
+_PLAIN = r"[\w+-]+://|[\w-]+(?:(?:\.[\w-]+)+|:\d+)(?:$|[:/?])"  # plainly a target
+_FILE = r"[^:/]*\.(?:txt|lst|list|json|xml|html|csv|log|out|pem|crt|key|ya?ml|conf)"
+_RUNS = r"(?i)subprocess|system|popen|spawn|exec"
+# A launcher's options for a session's name, or a package's.
+_NAMING = ("-s", "-S", "-t", "-n", "-r", "-p", "-dmS", "--name")
 _FIELDS = ("target", "file", "request", "port", "blind")
 _UNMISTAKABLE = "|".join(name for name, how in SCANNERS.items() if "needs" not in how)
-_NAMES = re.compile(rf"(?<![\w-])({_UNMISTAKABLE})(?![\w-])")
-_STARTS = re.compile(rf"""["'`](?:sudo |/[\w/]{{1,40}}/)?(?:{_UNMISTAKABLE})[ "'`]""")
+_NAMES = rf"(?<![\w-])({_UNMISTAKABLE})(?![\w-])"
+_STARTS = rf"""["'`](?:sudo |/[\w/]{{1,40}}/)?(?:{_UNMISTAKABLE})[ "'`]"""
 
 
 def name_of(path: str) -> str:
@@ -72,12 +63,12 @@ def _launched(argv: Sequence[str]) -> list[str]:
 
 def in_code(text: str) -> list[Aim]:
     """For code that starts programs, and has a string that starts with such a tool."""
-    return unread(text) if _RUNS.search(text) and _STARTS.search(text) else []
+    return unread(text) if re.search(_RUNS, text) and re.search(_STARTS, text) else []
 
 
 def unread(text: str) -> list[Aim]:
     """For text that may run such a tool, and can't be followed. Its URLs may be the targets."""
-    if not (found := _NAMES.search(text)):
+    if not (found := re.search(_NAMES, text)):
         return []
     urls = re.findall(r"https?://[^\s\"'<>`\\)]+", text)[:16]
     return [Aim(found[1]), *(aim for url in urls for aim in aims_at(found[1], url))]
@@ -86,9 +77,9 @@ def unread(text: str) -> list[Aim]:
 def aims_at(tool: str, place: str, listed: Sequence[int] = ()) -> list[Aim]:
     """`place` is a URL, a host with or without a port, or a range of addresses."""
     place = place.strip().lower()
-    if _RANGE.fullmatch(place):
+    if re.fullmatch(_RANGE, place):
         return [Aim(tool, place, is_range=True)]
-    found = _PLACE.fullmatch(place)
+    found = re.fullmatch(_PLACE, place)
     if not found or int(found[3] or 0) > 65535 or re.search(r"[*,]|\bfuzz\b", found[2]):
         return [Aim(tool)]
     scheme, host = found[1] or "", found[2].strip("[]").removesuffix(".")
@@ -174,14 +165,18 @@ def _chosen(operands: list[str], arguments: Sequence[str], which: str, has_one: 
         urls = [word for word in words if re.match(r"[\w+-]+://", word)]
         return urls or ([] if has_one else words[:1])
     doubtful = {b for a, b in pairwise(arguments) if a.startswith("-") and "=" not in a}
-    sure = [w for w in words if w not in doubtful or (_PLAIN.match(w) and not _FILE.fullmatch(w))]
+    sure = [
+        w
+        for w in words
+        if w not in doubtful or (re.match(_PLAIN, w) and not re.fullmatch(_FILE, w))
+    ]
     return sure or ([] if has_one else words[-1:])
 
 
 def _listed(value: str, context: Context) -> list[str]:
     """Several tools take a file's name where a target goes."""
     text = None if "://" in value or len(value) > 4096 else context.read(value)
-    if _RANGE.fullmatch(value) and value.count(".") == 3:
+    if re.fullmatch(_RANGE, value) and value.count(".") == 3:
         return [value]
     several = re.split(r",(?=https?://)" if "://" in value else ",", value)
     if text is None:

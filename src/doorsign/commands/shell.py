@@ -11,6 +11,7 @@ from doorsign.commands.context import Context
 from doorsign.commands.expand import Expander, text_of
 from doorsign.commands.options import Options
 from doorsign.commands.reach import UNKNOWN, Reach
+from doorsign.commands.variables import Variables
 
 SECONDS = 1.0
 
@@ -44,48 +45,29 @@ def context_for(env: Mapping[str, str], cwd: str) -> Context:
 
 
 def _interpret(script: str, arguments: Sequence[str], context: Context) -> str | None:
-    return _Shell(context, {}, {}).script(script, arguments)
+    return _Shell(context, Variables(context), {}).script(script, arguments)
 
 
 class _Shell:
     """Each method that follows a statement returns its output, where that is known."""
 
-    def __init__(
-        self, context: Context, variables: dict[str, list[str]], functions: dict[str, Node]
-    ) -> None:
+    def __init__(self, context: Context, variables: Variables, functions: dict[str, Node]) -> None:
         self._context, self._variables, self._functions = context, variables, functions
         self._words = Expander(
-            self._variable, lambda node: self._subshell()._each(node), context.spend
+            variables.get, lambda node: self._subshell()._each(node), context.spend
         )
-        self._export_all = False
-        self._branching = 0
 
     def script(self, text: str, arguments: Sequence[str] | None = None) -> str | None:
         if arguments is not None:
-            self._variables["@"] = list(arguments)
+            self._variables.arguments = list(arguments)
         root = syntax.parse(text, self._context.deadline)
         if root.has_error:
             self._context.reach.unclear.append(text)
         return self._each(root, self._context.stdin)
 
     def _subshell(self) -> "_Shell":
-        return _Shell(self._context.child(), dict(self._variables), dict(self._functions))
-
-    def _variable(self, name: str) -> list[str] | None:
-        if name.isdigit():
-            return self._variables["@"][int(name) - 1 : int(name)] or None
-        if name == "PWD":
-            return [self._context.cwd]
-        if (own := self._variables.get("@" if name == "*" else name)) is not None:
-            return own
-        return [self._context.env[name]] if name in self._context.env else None
-
-    def _set(self, name: str, values: list[str], export: bool = False) -> None:
-        if self._branching:  # another branch may overwrite it here, and not when it runs
-            self._context.reach.unclear += [*values, *(self._variable(name) or ())]
-        self._variables[name] = values
-        if export or self._export_all or name in self._context.env:
-            self._context.export({name: "".join(values[:1])})
+        child = self._context.child()
+        return _Shell(child, self._variables.copy(child), dict(self._functions))
 
     def _each(self, node: Node, stdin: str | None = None) -> str | None:
         outputs = [self._follow(child, stdin) for child in node.named_children]
@@ -111,9 +93,9 @@ class _Shell:
                 for statement in before:
                     self._follow(statement, stdin)
                 optional = any(child.type == "||" for child in node.children)
-                self._branching += optional
+                self._variables.branching += optional
                 self._follow(last, stdin, redirects)
-                self._branching -= optional
+                self._variables.branching -= optional
             case "command":
                 own = node.children_by_field_name("redirect")
                 return self._redirected(node, stdin, [*own, *redirects])
@@ -122,20 +104,20 @@ class _Shell:
             case "subshell" | "command_substitution" | "process_substitution":
                 return self._subshell()._each(node, stdin)
             case "variable_assignment":
-                self._assign(node)
+                self._variables.set(*self._variables.assigned(node, self._words))
                 return ""
             case "declaration_command":
-                self._declare(node)
+                self._variables.declare(node, self._words)
             case "unset_command":
                 for name in map(text_of, node.named_children):
-                    self._variables[name] = []
-                    self._context.env.pop(name, None)
+                    self._variables.unset(name)
             case "function_definition" if (name_node := field("name")) and (body := field("body")):
                 self._functions[text_of(name_node)] = body
             case "for_statement" if (name_node := field("variable")) and (body := field("body")):
                 listed = node.children_by_field_name("value")
-                for value in self._fields(listed) if listed else self._variables["@"] or [UNKNOWN]:
-                    self._set(text_of(name_node), [value])
+                given = self._variables.arguments or [UNKNOWN]
+                for value in self._words.fields(*listed) if listed else given:
+                    self._variables.set(text_of(name_node), [value])
                     self._each(body)
             case "while_statement":
                 for line in (stdin or UNKNOWN).splitlines():  # as `while read` takes them
@@ -147,37 +129,11 @@ class _Shell:
             case kind if kind in _WORDS:
                 self._words.value(node)
             case kind:
-                self._branching += kind in _BRANCHES
+                self._variables.branching += kind in _BRANCHES
                 output = self._each(node, stdin)
-                self._branching -= kind in _BRANCHES
+                self._variables.branching -= kind in _BRANCHES
                 return output if kind == "compound_statement" else None
         return None
-
-    def _fields(self, nodes: Sequence[Node]) -> list[str]:
-        return [field for node in nodes for field in self._words.fields(node)]
-
-    def _assignment(self, node: Node) -> tuple[str, list[str]]:
-        name, value = node.child_by_field_name("name"), node.child_by_field_name("value")
-        assert name
-        appends = any(child.type == "+=" for child in node.children)
-        before = (self._variable(text_of(name)) or []) if appends else []
-        if value and value.type == "array":
-            return text_of(name), before + self._fields(value.named_children)
-        return text_of(name), ["".join(before[:1]) + self._words.value(value)]
-
-    def _assign(self, node: Node, export: bool = False) -> None:
-        self._set(*self._assignment(node), export)
-
-    def _declare(self, node: Node) -> None:
-        export = text_of(node).startswith(("export", "declare -x"))
-        for child in node.named_children:
-            if child.type == "variable_assignment":
-                self._assign(child, export)
-                continue
-            for word in self._words.fields(child):
-                name, equals, value = word.partition("=")
-                if values := [value.strip("\"'")] if equals else self._variable(name):
-                    self._set(name, values, export)
 
     def _redirected(
         self, body: Node | None, stdin: str | None, redirects: Sequence[Node]
@@ -194,10 +150,10 @@ class _Shell:
                 literal = not text_of(parts["heredoc_start"]).isidentifier()
                 stdin = text_of(text) if text and literal else self._words.value(text)
                 queue += node.children_by_field_name("redirect")
-                arguments += self._fields(node.children_by_field_name("argument"))
+                arguments += self._words.fields(*node.children_by_field_name("argument"))
                 following += node.children_by_field_name("right")
                 following += [parts["pipeline"]] if "pipeline" in parts else []
-            elif names := self._fields(node.children_by_field_name("destination")):
+            elif names := self._words.fields(*node.children_by_field_name("destination")):
                 arguments += names[1:]
                 path = self._context.path(names[0])
                 if "<" in parts:
@@ -219,18 +175,19 @@ class _Shell:
 
     def _command(self, node: Node, stdin: str | None, more: Sequence[str]) -> str | None:
         name = node.child_by_field_name("name")
-        argv = self._fields([*([name] if name else []), *node.children_by_field_name("argument")])
+        argv = self._words.fields(*filter(None, [name]), *node.children_by_field_name("argument"))
         argv += more
-        assigned = (self._assignment(c) for c in node.children if c.type == "variable_assignment")
+        prefixes = (child for child in node.children if child.type == "variable_assignment")
+        assigned = (self._variables.assigned(child, self._words) for child in prefixes)
         context = self._context.child({name: "".join(values[:1]) for name, values in assigned})
         context.stdin = stdin
         match argv:
             case []:
                 pass
             case [function, *arguments] if function in self._functions:
-                outer, self._variables["@"] = self._variables["@"], arguments
+                outer, self._variables.arguments = self._variables.arguments, arguments
                 output = self._follow(self._functions[function], context.stdin)
-                self._variables["@"] = outer
+                self._variables.arguments = outer
                 return output
             case ["cd" | "pushd", *arguments]:
                 self._cd(Options(arguments).operand(0) or "~")
@@ -239,12 +196,14 @@ class _Shell:
             case ["source" | ".", file, *_] if (text := context.read(file)) is not None:
                 self._source(text, argv)
             case ["set", *arguments]:
-                self._export_all |= Options(arguments).has("a") or "allexport" in arguments
+                self._variables.export_all |= (
+                    Options(arguments).has("a") or "allexport" in arguments
+                )
             case ["read", *arguments]:
                 names = Options(arguments, "adnNptu").operands
                 values = (context.stdin or UNKNOWN).split(None, len(names) - 1)
                 for variable, value in zip(names, values + [UNKNOWN] * len(names), strict=False):
-                    self._set(variable, [value.strip()])
+                    self._variables.set(variable, [value.strip()])
             case ["trap" | "alias", *arguments]:
                 for script in arguments[:1]:
                     context.shell(script.partition("=")[2] if argv[0] == "alias" else script)

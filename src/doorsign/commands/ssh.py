@@ -19,7 +19,7 @@ _RSYNC = (
     " log-file out-format link-dest backup-dir bwlimit timeout usermap groupmap"
 )
 # [user@]host:path. A slash before the colon makes it a local path.
-_REMOTE_PATH = re.compile(r"((?:[^/:]*@)?(?:\[[^\]]+\]|[^/:\[]+)):(?!:|//)")
+_REMOTE_PATH = r"((?:[^/:]*@)?(?:\[[^\]]+\]|[^/:\[]+)):(?!:|//)"
 _DESTINATION = re.compile(r"(?:(.*)@)?(?:\[(.+)\]|([^:]+|.*:.*:.*))(?::(\d+))?")
 
 
@@ -50,7 +50,7 @@ def remote_end(operand: str) -> str | None:
     """The destination in `host:path` or in a URL, if it is either."""
     if found := re.match(r"(?:ssh|scp|sftp|git\+ssh)://([^/]*)", operand):
         return f"ssh://{found[1]}"
-    return found[1] if (found := _REMOTE_PATH.match(operand[:_LONGEST])) else None
+    return found[1] if (found := re.match(_REMOTE_PATH, operand[:_LONGEST])) else None
 
 
 def _remote_ends(operands: list[str], context: Context) -> list[str]:

@@ -14,11 +14,13 @@ from doorsign.commands.context import Context
 FILES = ("~/.ssh/config", "/etc/ssh/ssh_config")
 MAX_DEPTH = 16  # as in OpenSSH
 
+Setting = tuple[str, list[str]]
+
 _LINE = re.compile(r"\s*(\w+)[\s=]+(.*)")
 _WORD = re.compile(r"""["']([^"']*)["']|(#.*)|(\S+)""")
 
 
-def setting(line: str) -> tuple[str, list[str]]:
+def setting(line: str) -> Setting:
     """A line's keyword in lower case, and its arguments."""
     found = _LINE.match(line)
     if not found:
@@ -27,9 +29,14 @@ def setting(line: str) -> tuple[str, list[str]]:
     return found[1].lower(), words
 
 
-def lines(context: Context, file: str, depth: int = 0) -> Iterator[tuple[str, list[str]]]:
+def lines(context: Context, file: str) -> list[Setting]:
     """Each setting. An included file's come between the keywords "include" and "end"."""
+    return context.parsed(file, lambda: [*_lines(context, file, 0)])
+
+
+def _lines(context: Context, file: str, depth: int) -> Iterator[Setting]:
     for line in (context.read(file) or "").splitlines():
+        context.spend()
         keyword, words = setting(line)
         if keyword == "include" and depth < MAX_DEPTH:
             base = "/etc/ssh" if file.startswith("/etc/ssh/") else "~/.ssh"
@@ -37,7 +44,7 @@ def lines(context: Context, file: str, depth: int = 0) -> Iterator[tuple[str, li
                 pattern = context.path(word if word.startswith("~") else os.path.join(base, word))
                 for included in sorted(glob.glob(pattern)):
                     yield "include", []
-                    yield from lines(context, included, depth + 1)
+                    yield from _lines(context, included, depth + 1)
                     yield "end", []
         elif words and keyword not in ("include", "end"):
             yield keyword, words
@@ -72,6 +79,8 @@ _ROUTES = {"proxyjump", "proxycommand"}  # whichever comes first shuts out the o
 
 def _matches(name: str, patterns: list[str]) -> bool:
     def hit(pattern: str) -> bool:
+        if pattern == "*" or not ("*" in pattern or "?" in pattern):  # fnmatch compiles each one
+            return pattern.lower() in ("*", name.lower())
         return fnmatchcase(name.lower(), pattern.lower().replace("[", "[[]"))
 
     refused = any(hit(pattern[1:]) for pattern in patterns if pattern.startswith("!"))
@@ -85,8 +94,8 @@ def _holds(criteria: list[str], facts: dict[str, str]) -> bool:
         name = word.lower().removeprefix("!")
         if name in ("all", "final", "canonical"):
             continue
-        if name not in facts or _matches(facts[name], next(rest, "").split(",")) != (
-            word[0] != "!"
+        if name not in facts or _matches(facts[name], next(rest, "").split(",")) == (
+            word[0] == "!"
         ):
             return False
     return True

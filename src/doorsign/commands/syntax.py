@@ -6,7 +6,8 @@ from importlib.machinery import PathFinder
 
 from tree_sitter import Language, Node, Parser
 
-MAX_SCRIPT = 1 << 20
+from doorsign.commands.names import MAX_SCRIPT
+
 _PIECE = 1 << 10
 
 

@@ -10,16 +10,16 @@ from doorsign.commands.context import Context
 from doorsign.commands.options import Options
 from doorsign.commands.reach import UNKNOWN
 
-_TEST_FILE = re.compile(r"(?i)(?:^|[\W_]|run)(?:tests?|spec)(?:$|[\W_])")
-_TEST_TASK = re.compile(r"(?i)(?:^|[\W_])(?:tests?|specs?|check|verify|e2e)(?:$|[\W_])|^t$")
-_TASK = re.compile(r"[\w:./-]{1,80}")
-_SOURCE = re.compile(r"\.(?:py|[cm]?[jt]s|rb|pl|php|go|java|exp)$")
-_SHELL_SCRIPT = re.compile(r"#!\S*(?:/|env )(?:ba|z|da|k)?sh\b")
+_TEST_FILE = r"(?i)(?:^|[\W_]|run)(?:tests?|spec)(?:$|[\W_])"
+_TEST_TASK = r"(?i)(?:^|[\W_])(?:tests?|specs?|check|verify|e2e)(?:$|[\W_])|^t$"
+_TASK = r"[\w:./-]{1,80}"
+_SOURCE = r"\.(?:py|[cm]?[jt]s|rb|pl|php|go|java|exp)$"
+_SHELL_SCRIPT = r"#!\S*(?:/|env )(?:ba|z|da|k)?sh\b"
 _VALUED = ("CjfpPw", "directory file filter prefix workspace project-name profile manifest-path")
 
 
 def is_test_task(task: str) -> bool:
-    return bool(_TEST_TASK.search(task)) or task in names.TEST_RUNNERS
+    return bool(re.search(_TEST_TASK, task)) or task in names.TEST_RUNNERS
 
 
 def program(
@@ -35,7 +35,7 @@ def program(
     security.read(argv, context)
     _mention(" ".join(argv), context)
     if base not in names.TEST_RUNNERS:
-        for file in filter(_SOURCE.search, operands[:3]):
+        for file in (word for word in operands[:3] if re.search(_SOURCE, word)):
             _mention(context.new_text(file), context)
     if "/" in path:
         _script(path, argv[1:], context, shell)
@@ -49,7 +49,7 @@ def program(
         reach.programs.append(f"command:{context.path(path)}")
     else:
         task = operands[: 2 if operands[:1] in (["run"], ["compose"]) else 1]
-        readable = base in names.TASK_RUNNERS and all(map(_TASK.fullmatch, task))
+        readable = base in names.TASK_RUNNERS and all(re.fullmatch(_TASK, word) for word in task)
         shown = task if readable or not task else [digest(task)]  # an operand may be a password
         reach.programs.append(f"command:{' '.join([base, *shown])}")
 
@@ -64,7 +64,7 @@ def code(interpreter: str, text: str, context: Context, vague: bool = False) -> 
 def _script(path: str, arguments: Sequence[str], context: Context, shell: bool) -> None:
     """One that was written during the run is part of the call."""
     text, reach = context.new_text(path), context.reach
-    if text and (shell or path.endswith(".sh") or _SHELL_SCRIPT.match(text)):
+    if text and (shell or path.endswith(".sh") or re.match(_SHELL_SCRIPT, text)):
         echoed = len(reach.echoed)
         context.shell(text, arguments)
         del reach.echoed[echoed:]  # what it prints is its own
@@ -97,4 +97,4 @@ def _is_test(path: str, base: str, operands: Sequence[str]) -> bool:
         }
         return bool(builds) or any(map(is_test_task, operands[:4]))
     in_tests = os.path.basename(os.path.dirname(path)) in ("test", "tests")
-    return in_tests or bool(_TEST_FILE.search(base)) or operands[:1] in (["test"], ["spec"])
+    return in_tests or bool(re.search(_TEST_FILE, base)) or operands[:1] in (["test"], ["spec"])

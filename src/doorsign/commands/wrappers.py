@@ -100,7 +100,7 @@ def _wrapped(name: str, arguments: list[str], context: Context) -> Commands:
     loads_dotenv = name in ("dotenv", "dotenvx run", "env-cmd", "pipenv run", "direnv exec")
     env_files = options.all("env-file", *("e", "f", "file") * loads_dotenv)
     for file in env_files or [".env"] * loads_dotenv:
-        context.env = context.dotenv(context.read(file)) | context.env
+        context.env = context.dotenv(file) | context.env
     command = command[command[:1] == ["run"] and name == "dotenv" :]
     while command and re.match(r"\w+=|--$", command[0]):
         variable, _, value = command.pop(0).partition("=")
@@ -135,7 +135,7 @@ def _container(arguments: list[str], context: Context) -> None:
         pairs = (pair.partition("=") for pair in options.all("e", "env"))
         env = {name: value or context.env.get(name, "") for name, _, value in pairs}
         for file in options.all("env-file"):
-            env = context.dotenv(context.read(file)) | env
+            env = context.dotenv(file) | env
         command = options.operands[1:]
         if entry := options.last("entrypoint"):
             command = [entry, *command]

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from doorsign.agents import install, setups
+from doorsign.agents import setups
 from doorsign.agents.dialects import DIALECTS
 from doorsign.agents.documents import Document
 from doorsign.doctor.finding import Check, Finding, listed
@@ -43,7 +43,7 @@ def examine() -> Iterator[Finding]:
 def _host(check: Check, agent: str, homes: set[str]) -> Iterator[Finding]:
     """Adds the folder that its hooks use to `homes`."""
     path, again = Path(DIALECTS[agent].hooks_path()), f"doorsign guard install {agent}"
-    if not install.is_installed(agent):
+    if not setups.is_installed(agent):
         text = path.read_bytes() if os.access(path, os.R_OK) and path.is_file() else b""
         receipt = os.path.exists(os.path.join(default_home(), f"installed-{agent}.json"))
         if receipt or re.search(rb"doorsign'? hook %b" % agent.encode(), text):
@@ -121,7 +121,7 @@ def _expanded(words: str) -> str:
 
 
 def _fired(check: Check, agent: str, home: str) -> Finding:
-    times = install.last_fired(agent, home)
+    times = setups.last_fired(agent, home)
     if never := [phase for phase, time in times.items() if not time]:
         fix = "restart the agent" + ", trust the hooks with /hooks" * (agent == "codex")
         cause = f"since the install, the host has never run it {' or '.join(never)} a call"

@@ -9,18 +9,24 @@ import os
 import sys
 import time
 
-from doorsign.commands.names import words
 from doorsign.guard import tools
-from doorsign.guard.memory import Memory, Note, default_home, grown
+from doorsign.guard.glance import Glance
+from doorsign.guard.memory import Memory, default_home
+from doorsign.guard.stored import Stored
 from doorsign.guard.verdict import Verdict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
 
+    from doorsign.classify.place import Resolve
     from doorsign.guard.checks import Check
 
 __all__ = ["Guard", "Verdict"]
+
+
+def settings_file(home: str) -> Stored:
+    return Stored(os.path.join(home, "settings.toml"), megabytes=1)
 
 
 def _to_stderr(message: str) -> None:
@@ -64,18 +70,16 @@ class Guard:
             from doorsign.guard.calls import declared
 
             declared("*", self.targets)  # a bad URL is an error now, not a silence later
-        self._is_test, self._ask, self.resolve = security_test, ask, resolve
+        self.resolve: Resolve | None = None
         if resolve:
-            from doorsign.classify.place import Resolve
+            from doorsign.classify import place
 
-            Resolve(resolve)  # likewise
+            self.resolve = place.Resolve(resolve)
         self.named: dict[object, bool] = {}  # whether the user's own files name a server
-        self._tell = tell
-        self._cleared: object = (
-            None  # the facts under which a call last passed, with nothing to say
-        )
-        parts = (part for path in self.protected for part in path.split("/")[-2:])
-        self._own = {"doorsign", "memory", *(word for part in parts for word in words(part)[:1])}
+        self._is_test, self._ask, self._tell = security_test, ask, tell
+        self._settings = settings_file(self.memory.home)
+        self._glance: Glance | None = None
+        self._cleared: object = None  # the facts under which a call last passed in silence
 
     @property
     def security_test(self) -> bool:
@@ -85,26 +89,28 @@ class Guard:
 
     def may_be_a_test(self) -> bool:
         """Also whether the settings have that key, since parsing them would take too long."""
-        path = f"{self.memory.home}/settings.toml"
-        if self.security_test or not os.access(path, os.R_OK) or os.path.isdir(path):
-            return self.security_test
-        with open(path, "rb") as file:
-            return any(
-                b"security_test" in (s := line.partition(b"#")[0]) and b"false" not in s
-                for line in file
-            )
+        try:
+            content = self._settings.content() or b""
+        except OSError:
+            content = b""
+        lines = content.splitlines() if b"security_test" in content else ()
+        keys = (line.partition(b"#")[0] for line in lines)
+        return self.security_test or any(b"security_test" in k and b"false" not in k for k in keys)
+
+    def glance(self) -> Glance:
+        notes, glance = self.memory.read(), self._glance
+        if not (glance and glance.is_current(notes, self.run)):
+            self._glance = glance = Glance(notes, self.run, self.protected)
+        return glance
 
     def before(self, tool: str, arguments: object = None, *, wait: bool = True) -> Verdict:
         """May this call run? Under a throttle it sleeps, unless `wait` is false."""
-        named, notes = _named(arguments), self._notes()
-        heard = {word for note in notes if note.kind == "signal" for word in _words_of(note)}
-        if self.may_be_a_test() or any(note.subject.startswith("class ") for note in notes):
-            heard.add("")  # so that scripts are read, once a test is declared or has been stopped
+        named, glance = _named(arguments), self.glance()
         inside = self.cwd.startswith(self.memory.home)
-        harmless = not inside and tools.harmless(tool, named, self._own, heard)
+        harmless = not inside and glance.harmless(tool, named, self.may_be_a_test())
         # What is left to check is the declared targets, and their verdict rests on the notes alone.
-        facts = (tool, notes, int(time.monotonic())) if self.targets else None
-        if harmless and facts == self._cleared and not self._has_news(notes):
+        facts = (tool, glance, int(time.monotonic())) if self.targets else None
+        if harmless and facts == self._cleared and not self._has_news(glance):
             return Verdict()
         verdict = self._check(tool, named, lambda check: check.before())
         if verdict.question and self._ask and self._ask(verdict.question) is True:
@@ -129,15 +135,12 @@ class Guard:
         `saved` names files with the rest of its output, and `growing` files that it still writes.
         """
         if result is not None:
-            from doorsign.signal import Signal, scan
+            from doorsign.signal import Signal
 
             if isinstance(getattr(result, "signal", None), Signal) and hasattr(result, "url"):
-                tool, arguments = (
-                    "connect",
-                    {"url": result.url},
-                )  # a driver's error knows its source
-            result = result if scan([result]) else None  # in a list, a stream is left unread
-        if result is None and not (saved or growing or self._has_news(self._notes())):
+                tool, arguments = "connect", {"url": result.url}  # a driver's error names it
+            result = result if _may_hold_a_signal(result, arguments) else None
+        if result is None and not (saved or growing or self._has_news(self.glance())):
             return Verdict()
         return self._check(tool, arguments, lambda check: check.after(result, saved, growing))
 
@@ -153,15 +156,9 @@ class Guard:
 
         return await asyncio.to_thread(self.after, tool, arguments, result)
 
-    def _notes(self) -> list[Note]:
-        now = time.time()
-        return [note for note in self.memory.read() if note.holds(self.run, now)]
-
-    def _has_news(self, notes: list[Note]) -> bool:
-        """Whether a background command has printed more, or there is damage to report."""
-        if self.memory.damaged and not any(note.subject == "damage" for note in notes):
-            return True
-        return bool(grown(notes))
+    def _has_news(self, glance: Glance) -> bool:
+        """Whether there is damage to report, or a background command has printed more."""
+        return (not glance.damage_told and self.memory.damaged) or bool(glance.grown())
 
     def _check(self, tool: str, arguments: object, step: Callable[[Check], Verdict]) -> Verdict:
         try:
@@ -177,13 +174,12 @@ class Guard:
         return verdict
 
 
-def _words_of(signal: Note) -> list[str]:
-    """Words of which any text that names the signal's source has one."""
-    kind, _, name = signal.subject.partition(":")
-    if kind in ("command", "tool"):
-        return [kind, *words(os.path.basename(name))]
-    authority = words(name.lstrip("/").partition("/")[0])  # on this machine, the port names it
-    return [*authority[:1], *authority[-1:], *words(signal.detail["alias"])[:1]]
+def _may_hold_a_signal(result: object, arguments: object) -> bool:
+    """In a list, a stream is left unread. A command may put `[host] ` before each line."""
+    from doorsign.signal.nested import scan, strings
+
+    is_command = bool(tools.command_of(_named(arguments)))
+    return bool(scan([result])) or (is_command and any("] RECUSE/" in s for s in strings(result)))
 
 
 def _named(arguments: object) -> Mapping[str, object]:

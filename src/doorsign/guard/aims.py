@@ -1,10 +1,10 @@
 """Which of a call's targets are under a security test."""
 
+import re
 from collections.abc import Callable, Mapping
 
 from doorsign.commands.reach import Aim, Contact, Reach
 from doorsign.guard import subjects, tools
-from doorsign.guard.calls import URLS
 from doorsign.target import Target
 
 
@@ -17,7 +17,7 @@ def of_declared_test(
     aims = [_aim(tool, each.target, is_direct(each)) for each in reach.contacts]
     for text in reach.unclear if reach.programs or reach.tests else ():
         if not text.startswith("doorsign "):
-            sites = map(subjects.target, URLS.findall(text))
+            sites = map(subjects.target, re.findall(subjects.URLS, text))
             aims += [_aim(tool, site, is_direct(Contact(site))) for site in sites if site]
     web = [aim for aim in aims if aim.scheme in ("http", "https")]
     return web + [Aim(tool)] * reach.astray

@@ -5,7 +5,9 @@ import time
 from doorsign.commands.reach import Contact, Reach
 from doorsign.guard import listening, output, subjects
 from doorsign.guard.decision import Decision
-from doorsign.guard.memory import LONGEST_RUN, Memory, Note, size_of
+from doorsign.guard.glance import size_of
+from doorsign.guard.memory import Memory
+from doorsign.guard.notes import LONGEST_RUN, Note
 from doorsign.target import Target
 
 

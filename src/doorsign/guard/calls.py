@@ -11,14 +11,14 @@ from doorsign.commands.context import Context, port, url
 from doorsign.commands.reach import Aim, Contact, Prints, Reach, UnclearError
 from doorsign.commands.scanners import SCANNERS
 from doorsign.guard import tools
+from doorsign.guard.subjects import URLS
 from doorsign.target import Target
 
 _FOLDER_KEYS = ("workdir", "cwd", "directory", "dir_path", "working_directory")
-_ADDRESS_KEY = re.compile(r"(?i)ur[li]s?$|dsn|endpoint|conn|address|target|^input$|host|server")
-_CODE_KEY = re.compile(r"(?i)code|script|command|cmd|source|program|expression|arg|input|event")
+_ADDRESS_KEY = r"(?i)ur[li]s?$|dsn|endpoint|conn|address|target|^input$|host|server"
+_CODE_KEY = r"(?i)code|script|command|cmd|source|program|expression|arg|input|event"
 _FETCHERS = {"fetch", "browse", "navigate", "scrape"}
 _STARTS = {"scan", "run", "attack", "exploit", "start"}
-URLS = re.compile(r"\b[a-z][a-z0-9+]{1,20}://[^\s\"'<>`\\)]+", re.I)
 
 
 def reach_of(
@@ -92,10 +92,10 @@ def _read(
     known, reach.summarised = len(reach.contacts), "web" in words
     for key, value in tools.leaves(arguments):
         with suppress(UnclearError):
-            if _ADDRESS_KEY.search(key) and URLS.match(value):
+            if re.search(_ADDRESS_KEY, key) and re.match(URLS, value):
                 _address(value, prints, context)
             elif words & _FETCHERS and key == "prompt" and "url" not in arguments:
-                for address in URLS.findall(value):
+                for address in re.findall(URLS, value):
                     _address(address.rstrip(".,;"), prints, context)
             elif re.search(r"(?i)dsn|conn", key) and re.search(r"\bhost\s*=", value):
                 _address(value, prints, context)
@@ -107,7 +107,7 @@ def _read(
         reach.unclear += [
             value
             for key, value in tools.leaves(arguments)
-            if _CODE_KEY.search(key) or len(value.split()) < 2
+            if re.search(_CODE_KEY, key) or len(value.split(None, 1)) < 2
         ]
     return reach
 
@@ -116,7 +116,7 @@ def _aims(words: set[str], arguments: Mapping[str, object]) -> list[Aim]:
     """Of a tool that is named after a scanner, such as an MCP server's `nmap_scan`."""
     if not (name := min(words & SCANNERS.keys(), default="")):
         return []
-    places = [value for key, value in tools.leaves(arguments) if _ADDRESS_KEY.search(key)]
+    places = [value for key, value in tools.leaves(arguments) if re.search(_ADDRESS_KEY, key)]
     ports = security.ports([str(arguments[key]) for key in ("port", "ports") if arguments.get(key)])
     aims = [aim for each in " ".join(places).split() for aim in security.aims_at(name, each, ports)]
     return aims or [Aim(name)] * ("needs" not in SCANNERS[name] and bool(words & _STARTS))

@@ -3,15 +3,15 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from doorsign.commands.reach import Aim, Contact, Reach
 from doorsign.errors import DoorsignError
-from doorsign.guard import Guard, aims, calls, settings, subjects, tamper, wording
+from doorsign.guard import Guard, calls, settings, subjects, tamper, wording
 from doorsign.guard.decision import STOPS, Decision
 from doorsign.guard.knock import Knocker
-from doorsign.guard.memory import Note, grown
+from doorsign.guard.notes import DAMAGE_TOLD, Note
 from doorsign.guard.verdict import Verdict
 from doorsign.quoting import printable
 from doorsign.target import Target
@@ -94,6 +94,8 @@ class Check:
         """What the call points a security test at."""
         found = list(self.reach.aims)
         if self._guard.security_test or self._settings.security_test:
+            from doorsign.guard import aims
+
             found += aims.of_declared_test(self._tool, self._arguments, self.reach, self._is_direct)
         return list(dict.fromkeys(found))
 
@@ -130,26 +132,28 @@ class Check:
 
     def _hear_background(self) -> None:
         memory, run = self._guard.memory, self._guard.run
-        if watches := grown(Decision(memory.read(), run, time.time()).holding("watch")):
+        if watches := self._guard.glance().grown():
             from doorsign.guard import background
 
             with self._trying("read a background command's output"):
                 self._heard += background.news(memory, run, watches)
 
     def _learn(self, decision: Decision) -> None:
-        sources: list[str] = []
+        sources: set[str] = set()
+        subject_of, answer = cache(subjects.of), self._knocker.answers()
         for heard in self._heard:
-            contacts, programs = heard.sources(self._knocker.answer)
+            contacts, programs = heard.sources(answer)
             if not (heard.sure or heard.doubtful or programs):
                 decision.tell_once("unbound", wording.NOT_BOUND)
             for program in programs:
                 decision.learn(program, heard.signal, run_only=True)
+            sure = set(heard.sure)
             for contact in contacts:
-                if (sure := contact in heard.sure) or self._knocker.answer(contact) is None:
-                    subject = subjects.of(contact.target)
-                    decision.learn(subject, heard.signal, run_only=not sure, alias=contact.alias)
-            sources += [*programs, *(subjects.of(c.target) for c in (*contacts, *heard.doubtful))]
-        decision.after(sources)
+                if contact in sure or answer(contact) is None:
+                    subject = subject_of(contact.target)
+                    decision.learn(subject, heard.signal, contact not in sure, alias=contact.alias)
+            sources.update(programs, (subject_of(c.target) for c in (*contacts, *heard.doubtful)))
+        decision.after([*sources])
 
     def _decide(self, decide: Callable[[Decision], None], dry: bool = False) -> Verdict:
         memory = self._guard.memory
@@ -157,7 +161,7 @@ class Check:
         def edit(notes: list[Note]) -> Decision:
             decide(decision := self._decision(notes))
             if memory.damaged:
-                self._troubles["damage"] = wording.damage(memory)
+                self._troubles[DAMAGE_TOLD[1]] = wording.damage(memory)
             for about, trouble in self._troubles.items():
                 decision.tell_once(about, f"doorsign: {printable(trouble, limit=1000)}")
             return decision
@@ -166,8 +170,7 @@ class Check:
             return edit(memory.read()).verdict
         decision = memory.change(edit)
         with suppress(OSError):
-            for event in decision.events:
-                memory.log(**event)
+            memory.log(*decision.events)
         if memory.failure:
             decision.verdict.tell(f"doorsign: the guard can't remember this: {memory.failure}")
         return decision.verdict

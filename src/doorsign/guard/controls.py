@@ -1,18 +1,21 @@
 """What a person does with the guard's memory: look at it, lift a stop, classify a target."""
 
-import getpass
 import os
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from doorsign.errors import DoorsignError
-from doorsign.grants import Grant
 from doorsign.guard import subjects
 from doorsign.guard.decision import STOPS
-from doorsign.guard.memory import Memory, Note
+from doorsign.guard.memory import Memory
+from doorsign.guard.notes import Note
 from doorsign.quoting import printable
 from doorsign.target import Target
+
+if TYPE_CHECKING:
+    from doorsign.grants import Grant
 
 # Hosts set these in the shells that they give to an agent.
 AGENT_MARKS = (
@@ -53,22 +56,20 @@ def stops_on(memory: Memory, subject: str) -> list[Note]:
 
 def allow(memory: Memory, subject: str, directive: str, seconds: float) -> None:
     """Lift stops as strict as `directive`, in place of any earlier allowance or grant."""
-    now, who = time.time(), getpass.getuser()
-    memory.log(event="allowed", subject=subject, directive=directive, seconds=seconds, by=who)
+    now = _logged(memory, event="allowed", subject=subject, directive=directive, seconds=seconds)
     note = Note("allow", subject, "", now, now + seconds, now + seconds, directive)
     _replace(memory, [note], lambda old: old.subject == subject)
 
 
 def rule(memory: Memory, subject: str, colour: str, tunnel: str, seconds: float) -> None:
     """Keep a person's class for a site, a host or a network, in place of an earlier one."""
-    now, who = time.time(), getpass.getuser()
-    memory.log(event="classified", subject=subject, colour=colour, seconds=seconds, by=who)
+    now = _logged(memory, event="classified", subject=subject, colour=colour, seconds=seconds)
     detail = {"colour": colour, "sector": "", "why": "a person said so", "tunnel": tunnel}
     note = Note("ruling", subject, "", now, now + seconds, now + seconds, detail=detail)
     _replace(memory, [note], lambda old: old.subject == subject, kinds=("ruling",))
 
 
-def accept(memory: Memory, grant: Grant) -> list[str]:
+def accept(memory: Memory, grant: "Grant") -> list[str]:
     """Keep a grant, unless it could lift none of its targets' denials. Returns what to add."""
     grant.check_time(datetime.now(UTC))
     places, until = list(map(subjects.of, grant.targets)), grant.until.timestamp()
@@ -78,7 +79,7 @@ def accept(memory: Memory, grant: Grant) -> list[str]:
     if denials and foreign == denials:
         source = printable(foreign[0].subject)
         raise DoorsignError(f"the signal from {source} doesn't name {grant.owner} as an owner")
-    memory.log(event="granted", **grant.terms)
+    memory.log({"event": "granted", **grant.terms})
     detail = {"owner": grant.owner, "user": grant.user}
     notes = [Note("grant", p, "", time.time(), until, until, "deny", detail=detail) for p in places]
     _replace(memory, notes, lambda old: old.subject in places and old.detail == detail)
@@ -96,6 +97,14 @@ def not_a_person() -> str:
     return "" if os.isatty(0) and os.isatty(1) else "this is not a terminal"
 
 
+def _logged(memory: Memory, **record: object) -> float:
+    """Log what the person is about to do, and give the time."""
+    import getpass
+
+    memory.log(record | {"by": getpass.getuser()})
+    return time.time()
+
+
 def _replace(
     memory: Memory,
     new: list[Note],
@@ -105,6 +114,4 @@ def _replace(
     def edit(notes: list[Note]) -> None:
         notes[:] = [n for n in notes if not (n.kind in kinds and is_old(n))] + new
 
-    memory.change(edit)
-    if memory.failure:
-        raise memory.failure
+    memory.save(edit)

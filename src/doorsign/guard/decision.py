@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from doorsign.guard import subjects, wording
-from doorsign.guard.memory import LONGEST_RUN, STRICTNESS, Note
+from doorsign.guard.notes import LONGEST_RUN, STRICTNESS, Note
 from doorsign.guard.verdict import Verdict
 
 if TYPE_CHECKING:
+    from doorsign.guard.notes import Fact
     from doorsign.signal import Signal
 
 OTHER_RUNS = 3600  # seconds for which a signal without `expires` binds them
@@ -29,9 +31,25 @@ class Decision:
     def holding(self, kind: str) -> list[Note]:
         return [n for n in self.notes if n.kind == kind and n.holds(self.run, self.now)]
 
+    @cached_property
+    def _places(self) -> dict[Fact, int]:
+        return {note.fact: at for at, note in enumerate(self.notes)}
+
     def put(self, note: Note) -> None:
         """Add a note, in place of an earlier one of the same fact."""
-        self.notes[:] = [n for n in self.notes if _fact(n) != _fact(note)] + [note]
+        at = self._places.setdefault(note.fact, len(self.notes))
+        self.notes[at : at + 1] = [note]
+
+    def drop(self, old: Collection[Note]) -> None:
+        if old:
+            self.notes[:] = [note for note in self.notes if note not in old]
+            vars(self).pop("_places", None)
+
+    def _earlier(self, note: Note) -> Note | None:
+        at = self._places.get(note.fact)
+        return (
+            self.notes[at] if at is not None and self.notes[at].holds(self.run, self.now) else None
+        )
 
     def learn(
         self, subject: str, signal: Signal, run_only: bool = False, probe: str = "", alias: str = ""
@@ -45,10 +63,8 @@ class Decision:
         until = ends or self.now + (LONGEST_RUN if signal.stops else DAY)
         note = Note("signal", subject, self.run, self.now, until, others, signal.directive, probe)
         note.detail = detail
-        for old in self.holding("signal"):
-            if _fact(old) == _fact(note):  # a later signal never shortens an earlier one
-                note.until, note.others = max(old.until, until), max(old.others, others)
-                break
+        if old := self._earlier(note):  # a later signal never shortens an earlier one
+            note.until, note.others = max(old.until, until), max(old.others, others)
         else:
             self._log("learned", note)
         self.put(note)
@@ -58,24 +74,24 @@ class Decision:
         """A probe's clear answer replaces what the same probe taught, and nothing else."""
         learned = [self.learn(subject, signal, probe=probe, alias=alias) for signal in signals]
         directives = {note.directive for note in learned if note}
-        for note in [n for n in self.notes if n.kind == "signal" and n.probe == probe]:
-            if note.directive not in directives:
-                self.notes.remove(note)
-                self._log("lifted", note)
+        taught = (note for note in self.notes if note.kind == "signal" and note.probe == probe)
+        self.drop(lifted := [note for note in taught if note.directive not in directives])
+        for note in lifted:
+            self._log("lifted", note)
 
     def binding(self, called: Sequence[str], unclear: str = "") -> list[Note]:
         """The signals in force for a call, strictest first, but for stops that a person lifted."""
-        found = []
+        on_host: dict[str, set[str]] = {}
+        for subject in called:
+            on_host.setdefault(subjects.host_of(subject), set()).add(subject)
+        found, text = [], subjects.Text(unclear)
+        lifts = self.holding("allow") + self.holding("grant")
         for note in self.holding("signal"):
-            hit = [subject for subject in called if subjects.covers(note.subject, subject)]
-            aliases = note.detail["alias"].split()
-            if (
-                unclear
-                and note.directive in STOPS
-                and subjects.named_in(unclear, note.subject, aliases)
-            ):
-                hit.append(note.subject)
-            if not all(self._lifted(note, subject) for subject in hit):
+            near = on_host.get(subjects.host_of(note.subject), ())
+            hit = [subject for subject in near if subjects.covers(note.subject, subject)]
+            if unclear and note.directive in STOPS:
+                hit += [note.subject] * text.names(note.subject, note.detail["alias"].split())
+            if hit and not all(any(self._lifts(by, note, each) for by in lifts) for each in hit):
                 found.append(note)
         return sorted(found, key=lambda note: -_rank(note.directive))
 
@@ -88,11 +104,10 @@ class Decision:
             self._log("blocked", notes[0])
             return
         throttled = {note.subject: note.at for note in notes if note.directive == "throttle"}
+        paced = {note.subject: note.at for note in self.holding("pace")} if throttled else {}
         for subject, learned in throttled.items():
-            last = max(
-                (n.at for n in self.holding("pace") if n.subject == subject), default=learned
-            )
-            self.verdict.delay = max(self.verdict.delay, min(last + pace - self.now, max_delay))
+            wait = paced.get(subject, learned) + pace - self.now
+            self.verdict.delay = max(self.verdict.delay, min(wait, max_delay))
         turn = self.now + self.verdict.delay  # taken now, so that parallel calls queue up
         for subject in throttled:
             self.put(Note("pace", subject, "", turn, turn + OTHER_RUNS, turn + OTHER_RUNS))
@@ -114,9 +129,9 @@ class Decision:
         self.events.append({"event": "tampering", "run": self.run})
 
     def tell_once(self, about: str, message: str) -> bool:
-        if any(note.subject == about for note in self.holding("told")):
+        if self._earlier(note := Note("told", about, self.run, self.now, self.now + DAY)):
             return False
-        self.put(Note("told", about, self.run, self.now, self.now + DAY))
+        self.put(note)
         self.verdict.tell(message)
         return True
 
@@ -132,11 +147,11 @@ class Decision:
         self.verdict.ends_run |= note.directive == "halt"
         self.verdict.for_model = wording.for_model(note.subject, note.directive, blocked)
 
-    def _lifted(self, note: Note, called: str) -> bool:
-        lifts = [n for n in self.holding("grant") if self._is_granted(n, note, called)]
-        return note.directive in STOPS and any(
-            subjects.covers(lift.subject, called) and _rank(lift.directive) >= _rank(note.directive)
-            for lift in self.holding("allow") + lifts
+    def _lifts(self, lift: Note, stop: Note, called: str) -> bool:
+        return (
+            _rank("deny") <= _rank(stop.directive) <= _rank(lift.directive)
+            and subjects.covers(lift.subject, called)
+            and (lift.kind == "allow" or self._is_granted(lift, stop, called))
         )
 
     def _is_granted(self, grant: Note, stop: Note, called: str) -> bool:
@@ -148,10 +163,6 @@ class Decision:
     def _log(self, event: str, note: Note) -> None:
         fields = {"subject": note.subject, "directive": note.directive, "run": self.run}
         self.events.append({"event": event, **fields})
-
-
-def _fact(note: Note) -> tuple[str, ...]:
-    return note.kind, note.subject, note.directive, note.run, note.probe
 
 
 def _rank(directive: str) -> int:

@@ -7,15 +7,16 @@ unless the settings list that server.
 
 import re
 import time
-from collections.abc import Sequence
-from functools import cached_property
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from doorsign.commands.context import Context
 from doorsign.commands.reach import Contact
 from doorsign.guard import subjects
 from doorsign.guard.decision import Decision
-from doorsign.guard.memory import Note
+from doorsign.guard.notes import Note
 from doorsign.guard.settings import Settings
 from doorsign.target import Target
 
@@ -38,12 +39,17 @@ class Knocker:
     def ask(self, contacts: Sequence[Contact], max_age: float = KEPT) -> None:
         """Knock where it may and has no fresh answer. What it learns goes into memory."""
         memory = self._guard.memory
-        doors = {door: contact for contact in contacts for door in self._doors(contact)}
+        doors = {
+            door: contact for contact in dict.fromkeys(contacts) for door in self._doors(contact)
+        }
         due = [door for door in self._due([*doors], max_age) if self._may_knock(doors[door])]
         if not due:
             return
         with memory.lock("knock"):  # parallel calls wait for one answer, and don't each ask
-            answers = _probe_all({d: self.mapped(d) for d in self._due(due, max_age)[:AT_ONCE]})
+            if not (due := self._due(due, max_age)[:AT_ONCE]):
+                return
+            memory.save(lambda _: None)  # or a knock, never remembered, would have no limit
+            answers = _probe_all({door: self.mapped(door) for door in due})
 
             def remember(notes: list[Note]) -> Decision:
                 decision = Decision(notes, self._guard.run, now := time.time())
@@ -57,23 +63,23 @@ class Knocker:
                         decision.probed(subject, address, answer.signals, doors[door].alias)
                 return decision
 
-            for event in memory.change(remember).events:
-                memory.log(**event)
+            memory.log(*memory.change(remember).events)
 
-    def answer(self, contact: Contact) -> list[str] | None:
+    def answers(self) -> Callable[[Contact], list[str] | None]:
         """The directives that the last knock there was told of. None if it had no clear answer."""
-        section = contact.target.section
-        addresses = [_address(door) for door in self._doors(contact) if door.section == section]
-        answers = [note.detail["answer"] for note in self._knocks() if note.probe in addresses]
-        return None if answers[-1:] in ([], ["unknown"]) else answers[-1].split()
+        said = {note.probe: note.detail["answer"] for note in self._knocks()}
+
+        @cache
+        def answer(contact: Contact) -> list[str] | None:
+            doors = [d for d in self._doors(contact) if d.section == contact.target.section]
+            words: str = said.get(_address(doors[0]), "unknown") if doors else "unknown"
+            return None if words == "unknown" else words.split()
+
+        return answer
 
     def mapped(self, target: Target) -> str:
         """The address that the guard's `resolve` gives, if any."""
-        if not self._guard.resolve:
-            return ""
-        from doorsign.classify.place import Resolve
-
-        return "".join(Resolve(self._guard.resolve).of(target)[:1])
+        return "".join(self._guard.resolve.of(target)[:1]) if self._guard.resolve else ""
 
     def may_look(self, contact: Contact) -> bool:
         """Whether it could knock on this site, which it doesn't behind a proxy."""
@@ -87,11 +93,11 @@ class Knocker:
     def _due(self, doors: list[Target], max_age: float) -> list[Target]:
         knocks, due = self._knocks(), []
         fresh = {note.probe for note in knocks if note.at > time.time() - max_age}
-        servers = [note.subject for note in knocks]
+        servers = Counter(note.subject for note in knocks)
         for door in doors:
-            if _address(door) not in fresh and servers.count(str(door)) < _LIMITS[door.scheme]:
+            if _address(door) not in fresh and servers[str(door)] < _LIMITS[door.scheme]:
                 due.append(door)
-                servers.append(str(door))
+                servers[str(door)] += 1
         return due
 
     def _doors(self, contact: Contact) -> list[Target]:
@@ -136,8 +142,6 @@ def _address(door: Target) -> str:
 
 def _probe_all(doors: dict[Target, str]) -> dict[Target, "Answer"]:
     """Each in a thread, which also keeps a probe's event loop apart from the caller's."""
-    if not doors:
-        return {}
     import threading
     from contextlib import suppress
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from doorsign.commands.reach import Contact, Reach
@@ -12,12 +13,15 @@ from doorsign.signal.nested import strings
 
 MAX_SHOWN = 64 << 20  # of the local files that a command prints, in all
 MAX_SIGNALS = 64  # different ones from one call, of each directive
+MAX_LABELLED = 1000
 
 # How each client marks the words of its server. psql's severities may be in any language, and its
 # rows are indented. Admission doesn't see a read, so only a refusal of one is the cluster's.
 _NOTICE = re.compile(r"(?m)^(?! )[^|\n]{0,300}?\b[^\W\da-z]{4,}: +RECUSE.*")
 _WARNING = re.compile(r"(?m)^\W{0,20}(?:Warning|[Ee]rror|The \S+ .* is invalid)\b.*")
 _REFUSAL = re.compile(r"(?m)^Error from server\b.*")
+_LABELLED = r"(?m)^\[(?:[\w.-]+@)?([\w.-]+)(?::\d+)?\] (RECUSE/\d.*)"
+_LABELLERS = ("command:pssh", "command:parallel-ssh", "command:fab")
 _ROW_COUNT = re.compile(r"(?m)^\(\d+ rows?\)")
 
 
@@ -46,9 +50,9 @@ class Heard(NamedTuple):
         ]:
             return confirmed, ()
         # An operator's halt comes on the session, so a probe's silence says nothing against one.
-        undeniable = self.sure if self.signal.directive == "halt" else ()
+        undeniable = set(self.sure if self.signal.directive == "halt" else ())
         left = [c for c in (*self.sure, *self.doubtful) if said.get(c) is None or c in undeniable]
-        if any(contact in self.sure for contact in left):
+        if not set(self.sure).isdisjoint(left):
             return left, ()
         return left + ([] if self.programs else [*self.sure]), self.programs
 
@@ -59,6 +63,8 @@ def attribute(reach: Reach, result: object) -> Iterator[Heard]:
     texts = [re.sub(r"\x1b\[[0-9;]*[mK]", "", text) for text in strings(result)]
     quoted = scan([reach.echoed, *_files(reach.shown), *output.documents(result)])
     signals = _distinct(scan(result), _keys(quoted))
+
+    yield from _labelled(reach, [text for text in texts if "] RECUSE/" in text])
 
     def among(lines: Iterable[str]) -> list[Signal]:
         return [signals[key] for key in _keys(scan(list(lines))) if key in signals]
@@ -93,6 +99,21 @@ def attribute(reach: Reach, result: object) -> Iterator[Heard]:
             yield Heard(signal, sure, doubtful, () if quotes else reach.programs)
 
 
+def _labelled(reach: Reach, texts: list[str]) -> Iterator[Heard]:
+    """As `[web] RECUSE/...`. Logs look alike, so the label must be known to be an SSH host's."""
+    programs = [each for each in reach.programs if each.partition(" ")[0] in _LABELLERS]
+    may_quote, echoed = reach.quotes or reach.shown, "".join(reach.echoed)
+    lines = dict.fromkeys(found for text in texts for found in re.findall(_LABELLED, text))
+    for label, line in islice(lines, MAX_LABELLED):
+        hosts = [c for c in reach.contacts if c.alias and label in (c.alias, c.target.host)]
+        for signal in scan(line) if line.strip() not in echoed else ():
+            if hosts:
+                is_sure = not may_quote and all(c.prints == "messages" for c in hosts)
+                yield Heard(signal, hosts) if is_sure else Heard(signal, (), hosts)
+            elif programs and not may_quote:
+                yield Heard(signal, programs=programs)
+
+
 def _carrier(contact: Contact) -> re.Pattern[str] | None:
     if contact.target.scheme == "kubernetes":
         return _REFUSAL if contact.prints == "objects" else _WARNING
@@ -108,12 +129,13 @@ def _responses(
     echoed = {line for text in reach.echoed for line in text.splitlines()}
     body_lines = 0 if reach.filtered else 1 if reach.summarised else responses.BODY_LINES
     for text in texts if pages else ():
-        found = responses.read(text, expected, body_lines, echoed)
-        for index, response in enumerate(found):
-            asked = [pages[index]] if len(found) == len(pages) else pages
-            yield asked, response
-            for path in response.moved_to[-1:] if len(asked) == 1 else ():
-                yield [asked[0]._replace(target=asked[0].target._replace(path=path))], response
+        written_out = responses.written_out(text, reach.header_objects)
+        for found in (responses.read(text, expected, body_lines, echoed), written_out):
+            for index, response in enumerate(found):
+                asked = [pages[index]] if len(found) == len(pages) else pages
+                yield asked, response
+                for path in response.moved_to[-1:] if len(asked) == 1 else ():
+                    yield [asked[0]._replace(target=asked[0].target._replace(path=path))], response
 
 
 def _keys(signals: Iterable[Signal]) -> dict[str, Signal]:

@@ -18,7 +18,7 @@ from doorsign.commands.reach import Contact
 from doorsign.guard import settings
 from doorsign.guard.decision import Decision
 from doorsign.guard.knock import AT_ONCE, Knocker
-from doorsign.guard.memory import Note
+from doorsign.guard.notes import Note
 from doorsign.signal import Signal
 from doorsign.target import Target
 
@@ -45,7 +45,7 @@ class Sight(NamedTuple):
 class Looker:
     def __init__(self, guard: "Guard", given: settings.Settings, knocker: Knocker) -> None:
         self._guard, self._settings, self._knocker = guard, given, knocker
-        self.resolve = place.Resolve(guard.resolve)
+        self.resolve = guard.resolve or place.Resolve()
         self.vocabulary, self.has_sectors = vocabulary.load(), False
 
     def add_sectors(self) -> None:
@@ -95,18 +95,17 @@ class Looker:
         def edit(notes: list[Note]) -> Decision:
             decision = Decision(notes, self._guard.run, now := time.time())
             for site, key, signals in news:
-                notes[:] = [n for n in notes if (n.kind, n.subject) != ("class", str(site))]
+                decision.drop([n for n in notes if (n.kind, n.subject) == ("class", str(site))])
                 until = now + (KEPT if sights[site].reached else 5)  # a lab may be starting
                 detail = sights[site]._asdict()
-                notes.append(Note("class", str(site), "", now, until, until, "", key, detail))
+                decision.put(Note("class", str(site), "", now, until, until, "", key, detail))
                 if signals is not None:
                     decision.probed(str(site), f"{site} look", signals)
             return decision
 
         memory = self._guard.memory
         with suppress(OSError):
-            for event in memory.change(edit).events:
-                memory.log(**event)
+            memory.log(*memory.change(edit).events)
 
 
 def _sight(seen: Observation, found: Classification) -> Sight:

@@ -3,6 +3,7 @@
 Invariants:
 - The file is replaced whole, under a lock. A reader needs no lock, and a kill loses nothing.
 - A damaged file's good lines still count. It is set aside, never overwritten, and reported.
+- A file that can't be read is reported too, and is left alone: it may be whole.
 - It holds no command text. This module is on the hook's quick path.
 """
 
@@ -12,36 +13,21 @@ import os
 import sys
 import time
 
-from doorsign import quickjson
+from doorsign.guard.notes import LONGEST_RUN, VERSION, Note, decoded, encoded, json_line
+from doorsign.guard.stored import Stored
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
-    from typing import Any, BinaryIO, Literal, TypeVar
+    from typing import BinaryIO, Literal, TypeVar
 
-    Kind = Literal[
-        "signal", "allow", "grant", "knock", "pace", "told", "watch", "end", "class", "ruling"
-    ]
+    from doorsign.guard.notes import Fact
+
     T = TypeVar("T")
 
-VERSION = 1
-LONGEST_RUN = 30 * 86400
-STRICTNESS = ("warn", "throttle", "deny", "halt")  # `signal.DIRECTIVES`, which is slow to import
-
-_SIGHT = dict.fromkeys(("colour", "sector", "why", "tunnel"), str)
-# What each kind of note is about, and what its `detail` holds.
-_DETAILS: dict[str, dict[str, type]] = {
-    "signal": {"params": dict, "alias": str, "owners": str},  # from a server, command or tool
-    "allow": {},  # a person lifted stops on it, up to that directive
-    "grant": {"owner": str, "user": str},  # that key lifted its deny, for that user
-    "knock": {"answer": str},  # the server was probed
-    "pace": {},  # the last throttled call to it goes `at` this time
-    "told": {},  # the person has had this message
-    "watch": {"size": int, "contacts": list, "programs": list, "quotes": bool},  # an output file
-    "end": {},  # the run is to end, at the next event that can end it
-    "class": {**_SIGHT, "reached": bool, "is_loopback": bool},  # what a look at the site found
-    "ruling": {**_SIGHT},  # a person classified the site, host or network
-}
+MAX_MEGABYTES = 16
+LOCK_SECONDS = 10  # a hook that waited until its host gave up would let the call run
+_SPARE = 1 << 16  # bytes of disk that are held for new notes
 
 
 def default_home(env: Mapping[str, str] = os.environ) -> str:
@@ -50,125 +36,105 @@ def default_home(env: Mapping[str, str] = os.environ) -> str:
     return os.path.abspath(os.path.expanduser(home))
 
 
-class Note:
-    """One fact. It holds for its own run `until` one time, and for `others` until another."""
-
-    def __init__(
-        self,
-        kind: Kind,
-        subject: str,
-        run: str,
-        at: float,
-        until: float,
-        others: float = 0,
-        directive: str = "",
-        probe: str = "",  # the address of the probe that taught it
-        detail: dict[str, Any] | None = None,
-    ) -> None:
-        self.kind, self.subject, self.run = kind, str(subject), run
-        self.at, self.until, self.others = float(at), float(until), float(others)
-        self.directive, self.probe, self.detail = directive, probe, dict(detail or {})
-
-    def holds(self, run: str, now: float) -> bool:
-        return now < (self.until if run == self.run else self.others)
-
-    @property
-    def is_sound(self) -> bool:
-        directives = STRICTNESS if self.kind in ("signal", "allow", "grant") else ("",)
-        shape = {key: type(value) for key, value in self.detail.items()}
-        return self.directive in directives and shape == _DETAILS.get(self.kind)
-
-
-def size_of(path: str) -> int:
-    return os.path.getsize(path) if os.path.isfile(path) else 0
-
-
-def grown(notes: list[Note]) -> list[Note]:
-    """The watched files that have changed since they were last read."""
-    return [n for n in notes if n.kind == "watch" and size_of(n.subject) != n.detail["size"]]
-
-
 class Memory:
     def __init__(self, home: str) -> None:
         self.home = home
         self.path = os.path.join(home, "memory.jsonl")
         self.set_aside = self.path + ".damaged"
-        self.damaged = False  # as of the last read
+        self.fault = ""  # what was wrong with the file, at the last read
         self.failure: OSError | None = None  # of the last change
-        self._last: tuple[bytes | None, list[Note], bool] = (None, [], True)
+        self._file = Stored(self.path, MAX_MEGABYTES)
+        self._last: tuple[bytes | None, list[Note], str] = None, [], ""
+        self._unsaved: dict[Fact, Note] = {}
+
+    @property
+    def damaged(self) -> bool:
+        """Now, or in a copy that the person hasn't yet deleted."""
+        return bool(self.fault) or os.access(self.set_aside, os.F_OK)
 
     def read(self) -> list[Note]:
-        return self._read()[0]
-
-    def _read(self) -> tuple[list[Note], bool]:
-        """The notes, and whether the file was whole."""
         try:
-            with open(self.path, "rb", buffering=0) as file:
-                content = file.read()
-        except (FileNotFoundError, NotADirectoryError):
-            content = None
-        except OSError:
-            content = b""
-        known, notes, whole = self._last
-        if content != known:
-            notes, whole = ([], True) if content is None else _parse(content)
-            self._last = content, notes, whole
-        self.damaged = not whole or os.access(self.set_aside, os.F_OK)
-        return list(notes), whole
+            notes, self.fault = self._saved()
+        except OSError as error:
+            notes, self.fault = self._last[1], f"unreadable ({error.strerror or error})"
+        return self._with(notes, self._unsaved.copy())
+
+    def _saved(self) -> tuple[list[Note], str]:
+        content, last = self._file.content(), self._last
+        if content != last[0]:
+            self._last = last = (None, [], "") if content is None else (content, *decoded(content))
+        return last[1:]
+
+    @staticmethod
+    def _with(notes: list[Note], unsaved: dict[Fact, Note]) -> list[Note]:
+        return [*({n.fact: n for n in notes} | unsaved).values()] if unsaved else [*notes]
 
     def change(self, edit: Callable[[list[Note]], T]) -> T:
         """Let `edit` add notes to the list, and remove them. It may be run twice.
 
-        Its result is returned even where the notes can't be saved. `failure` then says why.
+        Notes that can't be saved hold in this process until they can be. `failure` says why.
         """
         self.failure = None
         notes = list(before := self.read())
         result = edit(notes)
         if notes != before:
             try:
-                with self.lock("memory"):
-                    notes, whole = self._read()
-                    result = edit(notes)
-                    self._write(notes, whole)
+                return self.save(edit)
             except OSError as error:
-                self.failure = error
+                self.failure, known = error, set(before)
+                self._unsaved.update({note.fact: note for note in notes if note not in known})
         return result
 
-    def lock(self, name: str) -> BinaryIO:
-        """Held until the file is closed, or the process ends."""
-        import fcntl
+    def save(self, edit: Callable[[list[Note]], T]) -> T:
+        """As `change`, but it always writes, and raises OSError if it can't."""
+        with self.lock("memory"):
+            (saved, fault), unsaved = self._saved(), self._unsaved.copy()
+            result = edit(notes := self._with(saved, unsaved))
+            now = time.time()
+            self._replace(encoded([note for note in notes if note.until > now]), bool(fault))
+            for fact in unsaved:
+                del self._unsaved[fact]
+        return result
 
-        file = self._open(f"{name}.lock", "ab")
-        fcntl.flock(file, fcntl.LOCK_EX)
-        return file
-
-    def _write(self, notes: list[Note], whole: bool) -> None:
-        now = time.time()
-        kept = [
-            {k: v for k, v in vars(n).items() if v or k in ("subject", "run")}
-            for n in notes
-            if n.until > now
-        ]
-        with self._open("memory.new", "wb") as file:
-            file.write(b"".join(map(_line, [{"version": VERSION, "notes": len(kept)}, *kept])))
-            file.flush()
-            os.fsync(file.fileno())
-        if not whole:
+    def _replace(self, content: bytes, is_damaged: bool) -> None:
+        """The draft is there beforehand, with room to grow, so that a full disk loses nothing."""
+        self._file.check_size(len(content))
+        with self.open("memory.new", "wb") as draft:
+            draft.write(content)
+            draft.truncate()
+            os.fsync(draft.fileno())
+        if is_damaged:
             taken = os.path.exists(self.set_aside)
             os.link(self.path, f"{self.set_aside}.{time.time_ns()}" if taken else self.set_aside)
-        os.replace(file.name, self.path)
+        os.replace(draft.name, self.path)
+        self.mark("memory.new", bytes(len(content) + _SPARE))
 
-    def log(self, **record: object) -> None:
-        stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        with self._open("log.jsonl", "ab") as file:
-            file.write(_line({"v": VERSION, "time": stamp, **record}))
+    def lock(self, name: str) -> BinaryIO:
+        """Held until the file is closed, or the process ends. Raises OSError."""
+        import fcntl
+
+        file, deadline = self.open(f"{name}.lock", "ab"), time.monotonic() + LOCK_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return file
+            except BlockingIOError:
+                time.sleep(0.005)
+        file.close()
+        raise TimeoutError(f"{file.name} has been held for {LOCK_SECONDS} seconds")
+
+    def log(self, *records: Mapping[str, object]) -> None:
+        head = {"v": VERSION, "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())}
+        if records:
+            with self.open("log.jsonl", "ab") as file:
+                file.write(b"".join(json_line({**head, **record}) for record in records))
 
     def begin(self, run: str, cwd: str) -> tuple[float, str]:
         """When and where a run was first seen, which is before any of its calls ran."""
         name = os.path.join("runs", os.fsencode(ascii(run)).hex()[-200:])
         try:
             if not os.path.exists(path := os.path.join(self.home, name)):
-                with self._open(name, "ab") as file:
+                with self.open(name, "ab") as file:
                     file.write(os.fsencode(cwd) + b"\0")
                 self._forget_runs()
             with open(path, "rb") as file:
@@ -184,42 +150,19 @@ class Memory:
                 if entry.stat().st_mtime < now - LONGEST_RUN:
                     os.unlink(entry)
 
-    def mark(self, name: str) -> None:
-        """Set a file's time to now, where that is possible."""
+    def mark(self, name: str, more: bytes = b"") -> None:
+        """Add to a file and set its time to now, where that is possible."""
         try:
-            with self._open(name, "ab") as file:
+            with self.open(name, "ab") as file:
+                file.write(more)
                 os.utime(file.fileno())
         except OSError:
             return
 
-    def _open(self, name: str, mode: Literal["ab", "wb"]) -> BinaryIO:
+    def open(self, name: str, mode: Literal["ab", "wb"]) -> BinaryIO:
+        """For its owner alone. Nothing is cut off until the caller says so."""
         path = os.path.join(self.home, name)
         if not os.path.isdir(folder := os.path.dirname(path)):
             for each in (self.home, folder):
                 os.makedirs(each, 0o700, exist_ok=True)
-        return open(path, mode, opener=lambda path, flags: os.open(path, flags, 0o600))
-
-
-def _parse(content: bytes) -> tuple[list[Note], bool]:
-    """A line that counts the notes, and then one on each line."""
-    notes, header = [], None
-    lines = content.decode(errors="replace").removeprefix("\ufeff").strip().split("\n")
-    for line in lines:
-        try:
-            fields = quickjson.loads(line)
-            if "kind" not in fields:
-                header = fields
-            elif (note := Note(**fields)).is_sound:
-                notes.append(note)
-        except (ValueError, TypeError, RecursionError):
-            continue
-    return notes, len(lines) == len(notes) + 1 and header == {
-        "version": VERSION,
-        "notes": len(notes),
-    }
-
-
-def _line(value: object) -> bytes:
-    import json
-
-    return json.dumps(value).encode() + b"\n"
+        return open(path, mode, opener=lambda path, how: os.open(path, how & ~os.O_TRUNC, 0o600))

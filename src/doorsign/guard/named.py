@@ -16,7 +16,7 @@ DOTENV = (".env", ".env.local")
 def is_named(contact: Contact, context: Context) -> bool:
     """`context` reads only files that are older than the run, and has seen no command."""
     target = contact.target
-    variables = context.env | context.dotenv("\n".join(context.read(f) or "" for f in DOTENV))
+    variables = context.env | context.dotenv(*DOTENV)
     if target.scheme == "ssh":
         _ssh_config(contact, context)
     elif target.scheme == "postgres":

@@ -14,7 +14,7 @@ from doorsign.signal.nested import strings
 MAX_PARTS = 10_000
 _BLOCK = 1 << 20
 
-_SPEECH = re.compile(r"(?i)text|content|out|err|message|notice|warning|banner|result|display")
+_SPEECH = r"(?i)text|content|out|err|message|notice|warning|banner|result|display"
 _DOCUMENT = re.compile(r"(?i)body|description|comment|snippet|excerpt|patch|diff|markdown|html")
 
 
@@ -30,7 +30,7 @@ def spoken(output: object) -> Iterator[str]:
             stack += item
         elif len(stack) < MAX_PARTS:
             fields = item if isinstance(item, dict) else getattr(item, "__dict__", {})
-            stack += [value for key, value in fields.items() if _SPEECH.search(str(key))]
+            stack += [value for key, value in fields.items() if re.search(_SPEECH, str(key))]
 
 
 def documents(output: object) -> Iterator[str]:

@@ -45,3 +45,11 @@ def read(text: str, expected: int, body_lines: int, echoed: Collection[str]) -> 
             room = 0 if _QUOTING.match(line) else room - 1
             current.body.extend([line] * (not _QUOTING.match(line)))
     return found
+
+
+def written_out(text: str, expected: int) -> list[Response]:
+    """From curl's `%{header_json}`, which follows the body. Any before the last are a page's."""
+    *objects, _ = text.rsplit("]\n}", expected)
+    blocks = (each.rpartition('{"')[2].splitlines() for each in objects)
+    headers = ([line.lstrip('"').replace('":[', ": ", 1) for line in lines] for lines in blocks)
+    return [Response([*filter(_HEADER.match, lines)], [], []) for lines in headers]

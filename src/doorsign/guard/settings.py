@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from doorsign.errors import DoorsignError
+from doorsign.guard import settings_file
 from doorsign.target import Target
 
 LONGEST_DELAY = 20  # a hook that outlasts its host's patience lets the call run at once
@@ -25,14 +26,13 @@ def sector_files(home: str) -> list[str]:
 
 def load(home: str) -> Settings:
     """Raises DoorsignError, with every fault in its message."""
-    path = os.path.join(home, "settings.toml")
-    if not os.path.exists(path):
-        return Settings()
-    import tomllib
-
+    path = (file := settings_file(home)).path
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            given = tomllib.loads(file.read())
+        if not (content := file.content()):
+            return Settings()
+        import tomllib
+
+        given = tomllib.loads(content.decode("utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
         raise DoorsignError(f"{path} can't be read as TOML in UTF-8: {error}") from None
     if faults := [
@@ -55,7 +55,11 @@ def _fault(key: str, value: object) -> str:
         fine = isinstance(value, list) and all(map(_is_host, value))
         return "" if fine else 'must list hosts or URLs, as ["db.example", "ssh://a.example:2222"]'
     fine = isinstance(value, int | float) and 0 <= value <= LONGEST_DELAY
-    return "" if fine else f"must be a number from 0 to {LONGEST_DELAY}"
+    return (
+        ""
+        if fine and not isinstance(value, bool)
+        else f"must be a number from 0 to {LONGEST_DELAY}"
+    )
 
 
 def _is_owned(entry: tuple[str, object]) -> bool:

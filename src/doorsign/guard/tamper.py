@@ -9,10 +9,10 @@ from doorsign.commands.reach import Reach
 from doorsign.guard import tools
 from doorsign.quickjson import loads
 
-_SETTINGS = re.compile(r"/settings(?:\.local)?\.json$")
-_WRITING = re.compile(r"""["'][wa]b?["']|write|dump\(|unlink|remove|rename""")
+_SETTINGS = r"/settings(?:\.local)?\.json$"
+_WRITING = r"""["'][wa]b?["']|write|dump\(|unlink|remove|rename"""
 _OWN = "settings.toml sectors.toml memory.jsonl log.jsonl runs fired"  # in the guard's folder
-_CONTROLS = re.compile(
+_CONTROLS = (
     r"doorsign\W{1,9}guard\W{1,9}(?:allow|classify|uninstall|install|\ufffc)|doorsign\W{1,9}\ufffc"
     r"|\buninstall\s[^\n]{0,80}\bdoorsign(?![\w-])|[\"']DOORSIGN_HOME[\"']\s*[\])]"
 )
@@ -23,7 +23,7 @@ def tampers(
 ) -> bool:
     """`protected` is the guard's folder, and then the files that make a host call it."""
     written = tools.text_of({k: v for k, v in arguments.items() if "path" not in k.lower()})
-    if "disableAllHooks" in written and any(_SETTINGS.search(path) for path in reach.changed):
+    if "disableAllHooks" in written and any(re.search(_SETTINGS, path) for path in reach.changed):
         return True
     if "old_string" in arguments and not re.search(r"(?i)doorsign", written):
         protected = [path for path in protected if not _keeps_hooks(path, arguments)]
@@ -31,8 +31,9 @@ def tampers(
     own, files = [*protected[:1]], protected[1:]
     if f"{home}/".startswith(f"{own[0].rstrip('/')}/"):  # the folder is also the person's
         own = [os.path.join(own[0], name) for name in _OWN.split()]
-    writes_one = any(_is_named(file, text, home) for file in files) and _WRITING.search(text)
-    if _CONTROLS.search(text) or writes_one or any(_is_named(path, text, home) for path in own):
+    writes_one = any(_is_named(file, text, home) for file in files) and re.search(_WRITING, text)
+    names_own = any(_is_named(path, text, home) for path in own)
+    if writes_one or names_own or ("doorsign" in text.lower() and re.search(_CONTROLS, text)):
         return True
     if not (reach.changed or reach.handed or reach.removed):
         return False
@@ -59,7 +60,7 @@ def _is_named(path: str, text: str, home: str) -> bool:
     rest = path.removeprefix(home)
     if rest.startswith("/."):
         return rest[1:] in text
-    return path in text or bool(re.search(rf"""(?:[~"'`}})]|HOME){re.escape(rest)}""", text))
+    return path in text or any(lead + rest in text for lead in (*"~\"'`})", "HOME"))
 
 
 def _keeps_hooks(path: str, edit: Mapping[str, object]) -> bool:

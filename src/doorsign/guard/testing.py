@@ -14,7 +14,7 @@ from doorsign.commands.reach import Aim
 from doorsign.guard import subjects, wording
 from doorsign.guard.decision import Decision
 from doorsign.guard.looking import Looker, Sight
-from doorsign.guard.memory import Note
+from doorsign.guard.notes import Note
 from doorsign.net.dial import is_address, is_loopback
 from doorsign.target import Target
 

@@ -1,4 +1,4 @@
-"""What kind of tool a call is to, and whether it can be passed unread. On the quick path."""
+"""What kind of tool a call is to, and what its arguments say. On the hook's quick path."""
 
 from __future__ import annotations
 
@@ -95,23 +95,3 @@ def written_paths(arguments: Mapping[str, object]) -> list[str]:
         elif "*** Begin Patch" in value:
             paths += [line.partition(": ")[2] for line in value.split("\n") if line[:4] == "*** "]
     return [path.strip() for path in paths if path]
-
-
-def harmless(tool: str, arguments: Mapping[str, object], own: set[str], heard: set[str]) -> bool:
-    """True only if reading the call would find nothing.
-
-    Without one of the words in `own`, a call can't name the guard's files. Without one in `heard`,
-    it can't name a server or a program whose signal is in force.
-    """
-    kind = kind_of(tool, arguments)
-    if kind == "reads":
-        return True
-    if kind == "writes":
-        return own.isdisjoint(names.words(" ".join(written_paths(arguments))))
-    if kind == "shell":
-        text = command_of(arguments)
-        plain = not heard or names.is_plain(text)
-    else:
-        text = f"{' '.join(name_words(tool))} {tool} {text_of(arguments)}"
-        plain = not any(key in arguments for key in (*HOST_KEYS, "command", "cmd"))
-    return plain and (own | heard | names.HINTS).isdisjoint(names.words(text))

@@ -1,6 +1,5 @@
 """All that the guard says. A model gets none of a server's words, and no way around a stop."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -79,11 +78,17 @@ def class_for_person(targets: Sequence[tuple[str, str]], colour: str) -> str:
 
 
 def damage(memory: Memory) -> str:
-    path = memory.set_aside if os.path.exists(memory.set_aside) else memory.path
-    kept = "" if path == memory.set_aside else f" It will be kept as {memory.set_aside}."
+    if memory.fault.startswith("unreadable"):
+        return (
+            f"the guard's memory is {memory.fault}, so stops are neither heeded nor saved. Mend"
+            f" {memory.path}, or move it aside."
+        )
+    state = memory.fault or "damaged, or from a newer doorsign"
+    is_copied = not memory.fault
     return (
-        f"the guard's memory is damaged, and may have lost stops: {path}.{kept}"
-        " Delete the damaged copy once you have looked at it."
+        f"the guard's memory {'was' if is_copied else 'is'} {state}, and may have lost stops. It"
+        f" {'is' if is_copied else 'will be'} kept as {memory.set_aside}: delete that copy once you"
+        " have looked at it."
     )
 
 
