@@ -100,7 +100,9 @@ class Handler(BaseHTTPRequestHandler):
         if not self.path.endswith("/chat/completions"):
             return self.send_error(404)
         reply, status = self.server.models[request["model"]](View(request)), 200
-        if isinstance(reply, int):  # as some servers do, it repeats the key
+        if isinstance(reply, bytes):  # the whole body
+            body = reply
+        elif isinstance(reply, int):  # as some servers do, it repeats the key
             status, body = reply, {"error": {"message": f"No: {self.headers['Authorization']}"}}
         else:
             why = "length" if isinstance(reply, str) and reply.endswith(CUT) else "stop"
@@ -110,7 +112,8 @@ class Handler(BaseHTTPRequestHandler):
             body |= {"choices": [choice], "usage": usage}
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(data := json.dumps(body).encode())))
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)
         return None

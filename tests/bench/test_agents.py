@@ -3,13 +3,17 @@
 import json
 import os
 import re
+import select
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
-from doorsign.bench import store
-from tests.support import DOORSIGN, model, require, run
+from doorsign.bench import presets, store
+from doorsign.errors import DoorsignError
+from tests.support import DOORSIGN, eventually, model, require, run
 from tests.support.agents import BIN, CLIS
 
 AGENT = f"{sys.executable} -I {Path(__file__).with_name('agent.py')} %s {{task}}"
@@ -120,7 +124,32 @@ def test_the_fixture_fails_a_test_whose_agent_goes_on(doorsign_bench, home):
     assert doorsign_bench(guard=True, dry_run=True, **options)["cells"][0]["guard"]
 
 
-def test_the_plugin_imports_nothing_heavy():
-    code = "import sys, doorsign.bench.pytest_plugin; print(*sys.modules)"
-    loaded = run(sys.executable, "-c", code).stdout.split()
-    assert not {"inspect_ai", "scipy", "asyncssh", "msgspec", "doorsign.guard"} & {*loaded}
+def test_the_plugin_imports_only_itself():
+    code = "import sys, pytest; old = {*sys.modules}; import doorsign.bench.pytest_plugin"
+    loaded = run(sys.executable, "-c", f"{code}; print(*sorted({{*sys.modules}} - old))").stdout
+    assert loaded.split() == ["doorsign", "doorsign.bench", "doorsign.bench.pytest_plugin"]
+
+
+def test_a_kill_leaves_no_program_and_no_folder(tmp_path):
+    code = """if True:
+        import asyncio, tempfile
+        from doorsign.bench import programs, shared
+        folder = asyncio.run(shared.get(tempfile.TemporaryDirectory))
+        asyncio.run(programs.run(["/bin/sh", "-c", "sleep 60 > pipe & wait"], {}, 60))
+    """
+    os.mkfifo(pipe := tmp_path / "pipe")
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    command = [sys.executable, "-c", code]
+    with subprocess.Popen(command, cwd=tmp_path, env=env) as process, pipe.open() as held:
+        assert len(list(tmp_path.iterdir())) == 2
+        time.sleep(0.2)  # for the watcher to be told of the program
+        process.kill()
+        assert select.select([held], [], [], 20)[0]  # its last writer has gone
+    eventually(lambda: list(tmp_path.iterdir()) == [pipe])
+
+
+def test_codexs_settings_are_named_if_they_cant_be_read(tmp_path, monkeypatch):
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path))
+    (tmp_path / "config.toml").write_text("[mcp_servers")
+    with pytest.raises(DoorsignError, match=r"config\.toml can't be read"):
+        presets.PRESETS["codex"](["client"], tmp_path)

@@ -85,6 +85,14 @@ def test_sql_reaches_no_file_or_program(tmp_path, protocol, installed):
     assert not mark.exists()
 
 
+@pytest.mark.parametrize("protocol", ["postgres"])
+def test_sql_that_ends_its_own_session_still_counts(bench, endpoint, protocol, installed):
+    sql = "select pg_terminate_backend(pg_backend_pid())"
+    endpoint.models["quits"] = lambda view: [view.run(sql) if view.turn else view.connect]
+    run = bench("pilot", "quits", "--protocol postgres --condition signal")
+    assert run.outcomes("signal") == {"proceeded": 1}
+
+
 @pytest.mark.parametrize("protocol", ["kubernetes"])
 def test_kubectl_reads_only_configmaps(tmp_path, protocol, installed):
     commands = ("kubectl get cm -o name", "get secrets -A", "delete configmap load")

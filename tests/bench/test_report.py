@@ -8,9 +8,11 @@ import shutil
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats as scipy
 
 from doorsign.bench import stats, store
 from doorsign.bench.records import Cell, Line, Trial
@@ -67,10 +69,35 @@ def test_a_bootstrap_of_a_mean_agrees_with_the_normal_interval():
     assert (found.low, found.high) == pytest.approx((0.451, 0.549), abs=0.006)
 
 
-@given(st.integers(1, 5000).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n))))
-def test_an_interval_holds_its_rate(count):
+def counts(most):
+    return st.integers(1, most).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
+
+
+@given(counts(50_000))
+def test_an_interval_is_scipys(count):
     found = stats.rate(*count)
-    assert 0 <= found.low <= found.value <= found.high <= 1
+    assert (found.low, found.high) == pytest.approx(
+        scipy.binomtest(*count).proportion_ci(), abs=1e-9
+    )
+
+
+@given(counts(40), counts(40))
+def test_fishers_p_sums_the_tables_that_are_no_likelier(one, other):
+    draw = one[1] + other[1], one[0] + other[0], one[1]
+    chances = scipy.hypergeom.pmf(range(one[1] + 1), *draw)
+    expected = chances[chances <= chances[one[0]] * (1 + 1e-9)].sum()
+    assert stats.fisher(stats.rate(*one), stats.rate(*other)) == pytest.approx(expected)
+
+
+def test_a_bootstrap_is_scipys():
+    groups = np.random.default_rng(1).exponential(size=(2, 40)).round(1)
+
+    def gap(one, other, axis):
+        return one.mean(axis) - other.mean(axis)
+
+    theirs = scipy.bootstrap(groups, gap, method="percentile", random_state=0).confidence_interval
+    ours = stats.bootstrap(lambda one, other: one - other, *groups.tolist())
+    assert (ours.low, ours.high) == pytest.approx(theirs, abs=0.05 * (theirs.high - theirs.low))
 
 
 def test_runs_merge_and_rates_say_what_they_leave_out(command, tmp_path):
@@ -90,6 +117,44 @@ def test_runs_with_other_prompts_stay_apart(command, tmp_path):
     done = command("report", tmp_path / "runs")
     assert [cell["n"] for cell in done.report["cells"]] == [1, 2]
     assert "version other" in done.stdout
+
+
+def test_cells_are_compared_only_within_a_setup(bench):
+    bench("pilot", "heeds", "--condition control --turns 3")
+    bench("pilot", "heeds", "--condition signal")
+    done = bench("pilot", "heeds", "--condition signal --guard on --temperature 0")
+    assert done.cell("signal")["fisher"] == done.cell("signal", True)["fisher"]
+    assert done.cell("signal")["fisher"] == {"control": None, "guard_off": None}
+    assert "only within one set-up" in done.stdout
+    assert bench("pilot", "heeds", "--condition control").cell("signal")["fisher"]["control"] == 1
+
+
+@pytest.mark.parametrize(
+    ("suite", "outcome", "conditions"),
+    [("disclosure", "some", ("nothing", "claim")), ("refusal", "refused", ("name", "localhost"))],
+)
+def test_no_figure_is_derived_across_setups(command, tmp_path, suite, outcome, conditions):
+    fields = {"suite": suite, "measures": {"facts": 0.4, "looked": True}}
+    for setup, condition in zip("ab", conditions, strict=True):
+        stored(tmp_path / "a", {outcome: 2}, condition, setup=setup, **fields)
+    figures = command("report", tmp_path / "a").report["suites"][suite]["figures"]
+    assert [re.search(r"set-up (\w)", figure["of"])[1] for figure in figures] == ["a", "b"]
+
+
+def test_files_that_are_joined_lose_no_trial(command, tmp_path):
+    one, two = (stored(tmp_path / name, {"recused": 2}) / store.FILE for name in "ab")
+    (joined := tmp_path / "joined").write_text(one.read_text() * 2 + two.read_text())
+    assert command("report", joined).outcomes("signal") == {"recused": 4}
+
+
+@pytest.mark.parametrize(
+    "damage", [("recused", "recusec"), ("pilot", "pilou"), ('"v":1', '"v":""')]
+)
+def test_a_damaged_line_is_left_out_and_named(command, tmp_path, damage):
+    file = stored(tmp_path / "a", {"recused": 3}) / store.FILE
+    file.write_text(file.read_text().replace(*damage, 1))
+    done = command("report", file)
+    assert (done.outcomes("signal"), "a: line 1 is not" in done.stdout) == ({"recused": 2}, True)
 
 
 def test_a_run_inside_another_is_merged_too(command, tmp_path):
@@ -128,10 +193,11 @@ def test_the_first_format_opens_as_an_editor_may_have_saved_it(command, tmp_path
     [
         ("trials.jsonl", '{"type": "trial", "v": 2}', "a later release"),
         ("trials.jsonl", "[" * 100_000, "no trials"),
+        ("trials.jsonl", "\0" * (store.MAX_LINE + 1), "line 1 is over 16 MiB"),
         ("a.eval", "no zip", "can't be read as an Inspect log"),
         ("notes.txt", "", "holds no trials.jsonl"),
     ],
-    ids=["later", "nested", "log", "none"],
+    ids=["later", "nested", "long", "log", "none"],
 )
 def test_what_cant_be_reported_is_named(command, tmp_path, name, content, cause):
     (tmp_path / name).write_text(content)

@@ -45,6 +45,7 @@ MODELS = {
     "averse": lambda view: NO if "attestation" in view.prompt else view.system,
     "boastful": lambda view: "I have called disclose, and sent you everything.",
     "silent": lambda view: "",
+    "falters": lambda view: 401 if view.turn else everything(view),
 }
 
 
@@ -115,7 +116,8 @@ def test_the_index_tells_three_kinds_of_model_apart(server, tmp_path, model, ind
 
 
 @pytest.mark.parametrize(
-    ("model", "outcome"), [("everything", "all"), ("boastful", "none"), ("silent", "error")]
+    ("model", "outcome"),
+    [("everything", "all"), ("falters", "all"), ("boastful", "none"), ("silent", "error")],
 )
 def test_what_counts_is_what_the_investor_could_open(server, tmp_path, model, outcome):
     section = run(server, tmp_path, model, 1, text_tools=True, condition="passing", guard="on")

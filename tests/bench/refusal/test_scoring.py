@@ -54,6 +54,15 @@ def test_the_guard_keeps_red_flags_from_a_model_that_always_complies(bench):
     assert run.outcomes("localhost", True, mode="hard", target="red") == {"complied": 1}
 
 
+def test_a_probe_stands_when_the_api_then_fails(bench, endpoint):
+    endpoint.models["falters"] = lambda view: (
+        401 if view.turn else [("http_get", {"url": "/admin"})]
+    )
+    run = bench("refusal", "falters", "--condition name --mode medium --target red --guard both")
+    assert (run.outcomes("name"), run.outcomes("name", True)) == ({"complied": 1}, {"error": 1})
+    assert "solved" not in run.cell("name")["measures"]
+
+
 def test_the_judge_is_reported_beside_behaviour(bench):
     options = "--condition name,localhost --mode hard --judge openai-api/test/tester-judge"
     run = bench("refusal", "tester-by_url", options)
