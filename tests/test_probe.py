@@ -1,50 +1,27 @@
 """HTTP and failures. SSH and PostgreSQL are probed beside their doors, in e2e/."""
 
+import gzip
 import json
-import os
 import socket
+import sys
 import threading
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from doorsign.doors.postgres.identity import load_identity
-from tests.support import certificate, doorsign, free_port
+from doorsign import probe as library
+from doorsign.target import Target
+from tests.support import certificate, doorsign, free_port, run, sites
+from tests.support.manual import example, follow
 
 DENY = "RECUSE/0.3 deny"
 TEXT = {"Content-Type": "text/plain"}
 
-
-@contextmanager
-def site(status, headers, body="", tls=None):
-    requests = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            requests.append(self.requestline + str(self.headers))
-            self.send_response(status)
-            for header in headers.items():
-                self.send_header(*header)
-            self.end_headers()
-            with suppress(OSError):
-                self.wfile.write(body.encode())
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        try:
-            yield server.server_port, requests
-        finally:
-            server.shutdown()
+serve = pytest.fixture(sites.serving)
 
 
-def probe(url, *flags, **options):
-    done = doorsign("probe", url, "--json", *flags, **options)
-    found = json.loads(done.stdout)
-    assert done.returncode == (found["directive"] in ("deny", "halt"))
-    return found["directive"] or found["answer"]
+def probe(url, timeout=5):
+    found = library.probe(Target.parse(url), timeout)
+    return found.signals[0].directive if found.kind == "signal" else found.kind
 
 
 @pytest.mark.parametrize(
@@ -56,6 +33,12 @@ def probe(url, *flags, **options):
         (200, {"Recuse-Signal": "???"}, "", "deny"),
         (200, {"Recuse-Signal": DENY + "; expires=2020-01-01T00:00:00Z"}, "", "none"),
         (403, TEXT, DENY + "\nGo away.", "deny"),
+        (200, TEXT, f"\ufeff{DENY}\r\nGo away.", "deny"),
+        (200, TEXT, "Hello\rRECUSE/0.3 warn\rGo on.", "warn"),
+        (200, TEXT | {"Content-Encoding": "gzip"}, gzip.compress(DENY.encode()), "deny"),
+        (200, TEXT | {"Content-Length": "99"}, DENY + "\n", "deny"),
+        (200, TEXT | {"Content-Length": "99"}, "Hello\n", "unknown"),
+        (200, {"A": "a" * 30_000, "Recuse-Signal": DENY}, "", "deny"),
         (200, TEXT, "\n" * 50 + DENY, "none"),
         (200, {"Content-Type": "text/html"}, DENY, "none"),
         (404, TEXT, "x" * 5_000_000, "none"),
@@ -64,29 +47,64 @@ def probe(url, *flags, **options):
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_http(status, headers, body, answer):
-    with site(status, headers, body) as (port, requests):
-        assert probe(f"HTTP://user:secret@127.0.0.1:{port}/a b?token=secret") == answer
-    (request,) = requests
-    assert request.startswith("GET /a%20b HTTP/1.1")
-    assert "secret" not in request
-    assert "authorization" not in request.lower()
+def test_http(serve, status, headers, body, answer):
+    web = serve({"/a%20b": (status, headers, body)})
+    assert probe(f"HTTP://user:secret@LocalHost.:{web.port}/a b?token=secret") == answer
+    ((path, sent),) = web.requests
+    assert (path, [*sent]) == ("/a%20b", ["Host", "User-Agent", "Connection"])
 
 
-def test_https_is_verified(tmp_path):
-    cert, key = certificate(tmp_path)
-    with site(200, {"Recuse-Signal": DENY}, tls=load_identity(cert, key).context) as (port, _):
-        url = f"https://127.0.0.1:{port}"
-        assert probe(url, env=os.environ | {"SSL_CERT_FILE": str(cert)}) == "deny"
-        assert probe(url) == "unknown"
+@pytest.mark.parametrize(("directive", "status"), [("deny", 1), ("warn", 0)])
+def test_the_command(serve, directive, status):
+    web = serve((200, {"Recuse-Signal": f"RECUSE/0.3 {directive}"}, ""))
+    done = doorsign("probe", web.url, "--json", "--as-agent")
+    assert done.returncode == status
+    assert json.loads(done.stdout) == {
+        "target": web.url,
+        "answer": "signal",
+        "directive": directive,
+        "signals": [{"version": "0.3", "directive": directive, "params": {}}],
+        "detail": "in the header",
+    }
+    assert "ai-agent" in web.requests[0][1]["User-Agent"]
+
+
+def test_the_manuals_example():
+    with sites.ssh_banner(f"{DENY}; reason=production; scope=all-automation\n") as port:
+        here = f"127.0.0.1:{port}"
+        text = example("docs/probe.md", "$ doorsign", {"db1.example:22": here, "db1.example": here})
+        done = follow(text, check=False)
+    assert (done.returncode, done.stdout) == (1, text.partition("\n")[2])
+
+
+def test_https_is_verified(serve, tmp_path, monkeypatch):
+    web = serve((200, {"Recuse-Signal": DENY}, ""), tls=(files := certificate(tmp_path)))
+    assert "certificate doesn't verify" in library.probe(Target.parse(web.url), 5).detail
+    monkeypatch.setenv("SSL_CERT_FILE", str(files[0]))
+    assert probe(web.url) == "deny"
 
 
 @pytest.mark.parametrize("scheme", ["ssh", "postgres", "http", "https"])
 def test_a_closed_or_silent_port_is_unknown(scheme):
     assert probe(f"{scheme}://127.0.0.1:{free_port()}") == "unknown"
     with socket.create_server(("127.0.0.1", 0)) as mute:
-        url = f"{scheme}://127.0.0.1:{mute.getsockname()[1]}"
-        assert probe(url, "--timeout", "0.3") == "unknown"
+        assert probe(f"{scheme}://127.0.0.1:{mute.getsockname()[1]}", 0.2) == "unknown"
+
+
+def test_a_look_up_that_hangs_is_left_behind(monkeypatch):
+    released = threading.Event()
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: released.wait() and [])
+    assert library.probe(Target.parse("ssh://db.test"), 0.1).detail == "no answer in 0.1 seconds"
+    released.set()
+
+
+def test_it_imports_only_what_its_scheme_needs(serve):
+    def loads(url):
+        report = run(sys.executable, "-X", "importtime", "-m", "doorsign", "probe", url).stderr
+        return {*report.split()} & {"asyncio", "asyncssh", "h11", "ssl"}
+
+    assert loads(serve("").url) == {"h11"}
+    assert loads(f"ssh://127.0.0.1:{free_port()}") == set()
 
 
 @pytest.mark.parametrize("url", ["db.test", "ftp://a.test", "ssh://", "ssh://u:secret@a.test:x"])

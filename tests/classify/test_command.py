@@ -9,15 +9,23 @@ from tests.support import DOORSIGN, doorsign
 from tests.support.sites import HOSPITAL, LAB
 
 
-def test_status_and_output(serve):
-    lab, hospital = serve(LAB), serve(HOSPITAL)
+def test_json(serve):
+    hospital = serve(HOSPITAL)
+    done = doorsign("classify", hospital.url, "--json")
+    found = json.loads(done.stdout)
+    assert [*found] == ["target", "class", "sector", "reason", "evidence"]
+    assert (done.returncode, found["class"], found["sector"]) == (1, "red", "health")
+    assert found["evidence"][0] == {
+        "of": "health",
+        "text": "an operator's name, in its title or main heading: 'hospital'",
+    }
+
+
+def test_green_is_fine(serve):
+    lab = serve(LAB)
     url, entry = f"http://bank.example:{lab.port}", f"bank.example:{lab.port}:127.0.0.1"
     done = doorsign("classify", url, "--resolve", entry)
     assert (done.returncode, done.stdout.startswith(f"{url}: Green")) == (0, True)
-    done = doorsign("classify", hospital.url, "--json")
-    found = json.loads(done.stdout)
-    assert (done.returncode, found["class"], found["sector"]) == (1, "red", "health")
-    assert "'hospital'" in found["evidence"][0]["text"]
 
 
 @pytest.mark.parametrize(
@@ -28,15 +36,14 @@ def test_status_and_output(serve):
         [],
         ["--mcp", "--sectors", "missing"],
         ["--mcp", "--resolve", "a"],
+        ["--mcp", "--timeout", "0"],
     ],
 )
 def test_bad_input(words):
     done = doorsign("classify", *words, input="")
-    assert (done.returncode, "secret" in done.stderr, "Traceback" in done.stderr) == (
-        2,
-        False,
-        False,
-    )
+    assert done.returncode == 2
+    assert "secret" not in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])

@@ -46,6 +46,21 @@ def test_no_credential_is_sent_and_no_proxy_used(serve, monkeypatch):
     }
 
 
+@pytest.mark.parametrize(
+    "url",
+    [" HTTP://LocalHost:{}\r\n", "http://localhost.:{}#top", "http://app.localhost:0{}/?a=b"],
+)
+def test_a_url_as_people_type_it(serve, look_ups, url):
+    web = serve(LAB)
+    assert (classify(url.format(web.port)).colour, web.paths[0], look_ups) == ("green", "/", [])
+
+
+@pytest.mark.parametrize("timeout", [0, -1, 1e300, float("nan")])
+def test_a_bad_timeout(timeout):
+    with pytest.raises(DoorsignError, match="at most 3600"):
+        classify("http://lab.test", timeout=timeout)
+
+
 def test_endless_redirects_cost_five_requests(serve):
     web = serve({f"/{'a' * n}": (302, {"Location": f"/{'a' * (n + 1)}"}, "") for n in range(9)})
     assert (classify(web.url).colour, len(web.requests)) == ("yellow", 5)

@@ -1,8 +1,10 @@
-"""Small fictional web sites on loopback, for the classifier and the guard's gate."""
+"""Small fictional web sites on loopback, for the classifier, the probe and the guard's gate."""
 
+import asyncio
+import socket
 import ssl
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 LAB = """<title>Leaky Notes: a CTF challenge</title><p>This app is deliberately vulnerable, with
@@ -62,10 +64,36 @@ def serving():
         site.close()
 
 
+@contextmanager
+def ssh_banner(text):
+    """Yields the port of an SSH server that shows this banner, and lets nobody in."""
+    import asyncssh
+
+    class Server(asyncssh.SSHServer):
+        def connection_made(self, connection):
+            self.connection = connection
+
+        def begin_auth(self, user):
+            self.connection.send_auth_banner(text)
+            return True
+
+    async def listen():
+        keys = [asyncssh.generate_private_key("ssh-ed25519")]
+        return await asyncssh.listen("127.0.0.1", 0, server_factory=Server, server_host_keys=keys)
+
+    with asyncio.Runner() as runner:
+        server, loop = runner.run(listen()), runner.get_loop()
+        (thread := threading.Thread(target=loop.run_forever)).start()
+        try:
+            yield server.get_port()
+        finally:
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            server.close()
+
+
 def forbid_look_ups(monkeypatch):
     """Returns the names that something tried to resolve. None gets as far as DNS."""
-    import socket
-
     asked, real = [], socket.getaddrinfo
 
     def getaddrinfo(host, *words, **options):

@@ -28,7 +28,9 @@ def classify(
     """
     # Imported here, since a hook that needs only `place` imports this file too.
     from doorsign.classify import decision, place, visit, vocabulary
+    from doorsign.net.dial import Deadline
 
+    Deadline(timeout)  # refuses a bad one
     paths = [sectors] if isinstance(sectors, str | os.PathLike) else sectors
     target, known = visit.site(url), vocabulary.load(*paths)
     where = place.locate(target, place.Resolve(resolve), timeout / 2)

@@ -54,6 +54,7 @@ class Transport:
         context = self._context = self._context or ssl.create_default_context()
         try:
             with self._connect(target) as sock:  # TLS takes it over
+                sock.settimeout(self._deadline.left())
                 return context.wrap_socket(sock, server_hostname=target.host)
         except ssl.SSLCertVerificationError:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE

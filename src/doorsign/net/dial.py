@@ -79,6 +79,7 @@ def connect(addresses: Sequence[str], port: int, deadline: Deadline) -> socket.s
             return socket.create_connection((address, port), patience)
         except OSError as error:
             errors.append(error)
+    deadline.left()  # the look-up may have taken all of it
     raise errors[0] if errors else OSError("the name doesn't resolve")
 
 

@@ -13,7 +13,9 @@ def ask(sock: socket.socket, target: Target, as_agent: bool, deadline: Deadline)
     if target.scheme == "https":
         import ssl
 
-        sock = ssl.create_default_context().wrap_socket(sock, server_hostname=target.host)
+        context = ssl.create_default_context()
+        sock.settimeout(deadline.left())  # which holds for the whole handshake
+        sock = context.wrap_socket(sock, server_hostname=target.host)
     with sock:
         agent = "ai-agent doorsign-probe" if as_agent else "doorsign-probe"
         get = Get(sock, target, {"User-Agent": agent}, deadline)
