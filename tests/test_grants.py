@@ -4,11 +4,13 @@ from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from hypothesis import given
 from hypothesis import strategies as st
 
 from doorsign import DoorsignError, grants, policy
-from tests.support import run
+from doorsign.cli.grant import private_key
+from tests.support import doorsign, run
 from tests.support.grants import Owner
 
 KEY = Ed25519PrivateKey.from_private_bytes(bytes(32))
@@ -37,10 +39,49 @@ def test_no_character_can_be_changed(at, character):
             grants.read(TOKEN[:at] + character + TOKEN[at + 1 :])
 
 
-def test_a_token_that_a_mail_program_wrapped():
-    assert grants.read(f" {TOKEN[:70]}\r\n{TOKEN[70:]}\n") == grants.read(TOKEN)
-    with pytest.raises(DoorsignError, match="not a whole grant"):
-        grants.read(TOKEN[:-1])
+@pytest.mark.parametrize(
+    "text",
+    [
+        f" {TOKEN[:70]}\r\n{TOKEN[70:]}\n",
+        f"On Monday you wrote:\n> > {TOKEN[:70]}\n> > {TOKEN[70:]}\n\nThanks",
+        f"\ufeff\u201c{TOKEN[:9]}\u200b{TOKEN[9:]}\u201d.",
+        f"Run `doorsign guard allow {TOKEN}`",
+        f"{TOKEN}\n{grants.read(TOKEN)}\n",
+        json.dumps({"token": TOKEN}),
+    ],
+    ids=["wrapped", "in a reply", "in a document", "in a chat", "from a terminal", "in JSON"],
+)
+def test_a_token_as_it_is_pasted(text):
+    assert (grants.find(text), grants.read(text)) == (TOKEN, grants.read(TOKEN))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (TOKEN[:-1].encode(), "not a whole grant"),
+        (TOKEN.encode("utf-16"), "UTF-16"),
+        (f"{TOKEN}\n{grants.sign(KEY, 'b', ['ssh://b.test'], 9, 'c')}".encode(), "one at a time"),
+    ],
+    ids=["cut short", "UTF-16", "two"],
+)
+def test_what_is_not_one_token_is_named(tmp_path, content, message):
+    done = doorsign("grants", "add", "--state-dir", tmp_path, input=content, text=False)
+    assert (done.returncode, message in done.stderr.decode()) == (2, True)
+
+
+@pytest.mark.parametrize("form", [PrivateFormat.OpenSSH, PrivateFormat.PKCS8])
+def test_a_key_as_it_is_saved(tmp_path, form):
+    text, file = KEY.private_bytes(Encoding.PEM, form, NoEncryption()).decode(), tmp_path / "key"
+    for saved in (
+        "\ufeff" + text.replace("\n", "\r\n"),
+        "key: |\n    " + text.replace("\n", " \n    "),
+        text.strip(),
+    ):
+        file.write_text(saved, encoding="utf-8")
+        assert private_key(file).private_bytes_raw() == bytes(32)
+    file.write_text(text, encoding="utf-16")
+    with pytest.raises(DoorsignError, match="UTF-16"):
+        private_key(file)
 
 
 def test_its_time():
@@ -84,7 +125,7 @@ def test_other_keys(tmp_path):
         run("openssl", "genpkey", "-algorithm", algorithm, "-out", locked.key)
         assert locked.signing(*terms).returncode == status
     locked.key = locked.key.with_suffix(".pub")
-    assert "not an Ed25519 private key" in locked.signing(*terms).stderr
+    assert "without .pub" in locked.signing(*terms).stderr
 
 
 @pytest.mark.parametrize(
@@ -96,6 +137,7 @@ def test_other_keys(tmp_path):
         (("app", "a.example"), "write the URL"),
         (("*", "ssh://a.example"), "no wildcard"),
         (("app", "ssh://root@a.example"), "another user"),
+        (("caf\udce9", "ssh://a.example"), "must be UTF-8"),
         (("", "ssh://a.example"), "names a user"),
     ],
 )

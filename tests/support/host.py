@@ -13,6 +13,7 @@ from pathlib import Path
 
 import doorsign
 from tests.support import POLICY, TOOLS, eventually, require, run
+from tests.support.manual import typed
 
 OPENSSH = TOOLS / "openssh"
 USERS = {"alice": 61001, "backup": 61002, "ci-7": 61003, "bob": 61004, "admin": 0}
@@ -59,6 +60,12 @@ while :; do sleep 1000 & wait; done
 """
 
 
+def long_policy(rules):
+    """POLICY, behind so many rules for other users."""
+    others = (f'[[rule]]\nusers = ["user-{n}"]\ndirective = "warn"\n' for n in range(rules))
+    return POLICY.replace("[[rule]]", "".join(others) + "[[rule]]", 1)
+
+
 def private_install(folder):
     """doorsign in a virtual environment that only root can read, as if in root's home."""
     require(sys.platform == "linux" and os.geteuid() == 0, "root, on Linux")
@@ -94,11 +101,16 @@ class Host:
     def sh(self, script, **options):
         return self.run("sh", "-ec", script, **options)
 
+    def follow(self, text, **options):
+        """Run a block of the docs, as root."""
+        own = f'sudo() {{ "$@"; }}; doorsign() {{ {self.venv}/bin/python -m doorsign "$@"; }}\n'
+        return self.run("bash", "-eo", "pipefail", "-c", own + typed(text), **options)
+
     def ssh(self, *words, **options):
         return self.run("ssh", "-F", "/etc/ssh/ssh_config", *words, **options)
 
     @contextmanager
-    def sessions(self, count, user="alice"):
+    def sessions(self, count, user="alice", before="true"):
         """ssh processes whose commands are waiting, ten to a connection."""
         ssh = [*self.enter, "ssh", "-q", "-F", "/etc/ssh/ssh_config", f"{user}@h"]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -109,7 +121,7 @@ class Host:
                 if not number % 10:
                     run(*master, "-MNf", capture_output=False)
                     stack.callback(run, *master, "-O", "exit", check=False)
-                command = [*master, "echo started; exec cat"]
+                command = [*master, f"{before}; echo started; exec cat"]
                 opened.append(stack.enter_context(subprocess.Popen(command, **pipes)))
                 assert opened[-1].stdout.readline() == b"started\n"
             yield opened

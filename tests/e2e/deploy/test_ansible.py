@@ -2,23 +2,28 @@
 
 import json
 import re
+import shlex
 import sys
-from pathlib import Path
 
-PLAYBOOK = Path(__file__).parents[3] / "deploy/ansible/ssh.yml"
+from tests.support.manual import ROOT, example
+
+SWAPS = {  # with doorsign installed already, as building and installing a wheel needs an index
+    "pip wheel": "#",
+    "-e doorsign_wheel": "# ",
+    "deploy/": f"{ROOT}/deploy/",
+}
 
 
-def play(host, *flags, **variables):
+def play(host, **variables):
     """How many tasks changed something, and how many failed."""
-    variables |= {"doorsign_home": str(host.venv), "doorsign_policy": "/srv/policy.toml"}
-    variables |= {"ansible_python_interpreter": sys.executable, "ansible_become": False}
-    done = host.run(
-        *("LC_ALL=C.UTF-8", "ANSIBLE_PIPELINING=1", "ANSIBLE_HOME=/srv/ansible"),
-        "ANSIBLE_SSH_COMMON_ARGS=-F /etc/ssh/ssh_config",
-        *(Path(sys.executable).with_name("ansible-playbook"), PLAYBOOK, *flags),
-        *("-i", "host.test,", "-u", "admin", "-e", json.dumps(variables)),
-        check=False,
-    )
+    variables |= {"doorsign_home": str(host.venv), "ansible_python_interpreter": sys.executable}
+    variables |= {"ansible_become": False, "ansible_user": "admin"}
+    variables |= {"ansible_ssh_common_args": "-F /etc/ssh/ssh_config"}
+    (host / "/srv/inventory").write_text("host.test\n")
+    program = f"{sys.executable} -m ansible playbook -e {shlex.quote(json.dumps(variables))}"
+    settings = "export LC_ALL=C.UTF-8 ANSIBLE_PIPELINING=1 ANSIBLE_HOME=/srv/ansible\n"
+    text = example("docs/fleets.md", "ansible-playbook", SWAPS | {"ansible-playbook": program})
+    done = host.follow(settings + text, check=False)
     print(done.stdout, done.stderr)
     changed, failed = re.search(r"changed=(\d+) +unreachable=0 +failed=(\d+)", done.stdout).groups()
     return int(changed), int(failed)

@@ -11,6 +11,7 @@ import pytest
 from doorsign.doors.kubernetes import throwaway
 from tests.support import POLICY, free_port, require, run
 from tests.support.kubernetes import started
+from tests.support.manual import example
 
 UNITS = Path(__file__).parents[3] / "deploy/systemd"
 
@@ -30,8 +31,18 @@ def test_systemd_finds_no_fault_and_little_exposure(unit):
     require(shutil.which("systemd-analyze"), "systemd-analyze")
     assert unit.name not in run("systemd-analyze", "verify", unit).stderr
     run("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
-    user = re.search(r"(?m)^User=(.*)", unit.read_text())[1]
-    assert f"\nu {user} " in (UNITS / "doorsign.conf").read_text()
+
+
+def test_the_pages_commands_enable_a_unit_and_make_its_user(host):
+    require(shutil.which("systemd-sysusers"), "systemd")
+    host.run("cp", "-r", UNITS.parent, "/srv")
+    host.run("mkdir", "/var/lib/doorsign-proxy")  # as starting it would
+    host.follow(example("docs/fleets.md", "systemctl enable", {" --now": ""}))
+    assert (
+        host / "/etc/systemd/system/multi-user.target.wants/doorsign-proxy.service"
+    ).is_symlink()
+    for unit in UNITS.glob("*.service"):
+        host.run("id", re.search(r"(?m)^User=(.*)", unit.read_text())[1])
 
 
 def test_its_command_line_starts_the_door(unit, tmp_path):

@@ -39,6 +39,13 @@ def test_a_healthy_door_passes_and_is_left_as_it_was(door, doctor):
     assert not (door / "/srv/alice/.ssh/known_hosts").exists()
 
 
+def test_the_fix_for_one_halt_leaves_the_others(door, doctor):
+    for user in ("bob", "ci-7"):
+        door.doorsign("halt", "--user", user)
+    fix = next(each["fix"] for each in doctor().findings if "bob at" in each["cause"])
+    assert "for user ci-7" in door.follow(fix.partition(": ")[2]).stdout
+
+
 def test_whose_keys_are_tried(door, doctor):
     assert "root's failed" in doctor().cause("session", "not checked")
     assert "gives backup no signal" in doctor("ssh://backup@h").cause("session", "not checked")

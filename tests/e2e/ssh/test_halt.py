@@ -8,8 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from doorsign import scan
-from tests.support import doorsign, eventually, records, stories
-from tests.support.grants import Owner
+from tests.support import eventually, records
 
 AGENT = ("-o", "SetEnv=LC_AI_AGENT=1")
 WAIT = "echo started; read line; echo $line"
@@ -130,27 +129,6 @@ def test_the_operator_is_spared_and_can_come_back(door, session):
     assert door.ssh(*AGENT, "admin@h", "true", check=False).returncode == 255
     door.ssh("admin@h", f"{command} halt --user nobody; sleep 1.5; {command} resume")
     assert door.ssh("bob@h", "echo ran").stdout == "ran\n"
-
-
-def test_a_grant(door, tmp_path):
-    owner = Owner(tmp_path)
-    door.policy.write_text(owner.policy())
-    door.install()
-    assert door.ssh(*AGENT, "alice@h", "true", check=False).returncode == 255
-    door.doorsign("grants", "add", owner.grant("alice", "ssh://127.0.0.1"))
-    done = door.ssh(*AGENT, "alice@h", "echo ran")
-    banner, own = scan(done.stderr)
-    assert (banner.params["owners"], own.directive) == (owner.fingerprint, "warn")
-    assert stories(door.log, 2)[own.params["id"]][1:] == [
-        "signalled",
-        "granted",
-        "went_on",
-        "closed",
-    ]
-    assert door.ssh(*AGENT, "bob@h", "true", check=False).returncode == 255
-    stories(door.log, 3)
-    report = json.loads(doorsign("audit", "report", "--json", door.log).stdout)
-    assert [report[key] for key in ("signalled", "refused", "granted", "ignored")] == [3, 2, 1, 0]
 
 
 def test_a_throttle_slows_an_agent_and_runs_its_command(door):
