@@ -7,30 +7,15 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 from doorsign import pgwire
-from doorsign.doctor import hba, machine, startup, state, trigger
+from doorsign.doctor import hba, machine, psql, startup, state, trigger
 from doorsign.doctor.finding import Check, Finding, listed
+from doorsign.doctor.psql import Login
 from doorsign.doors.postgres.settings import Endpoint, is_public
 from doorsign.doors.roster import Presence
-from doorsign.probe.answer import user_for
-from doorsign.signal import parse, scan
+from doorsign.signal import parse
 from doorsign.target import Target
-
-APPLICATION = "doorsign-doctor"
-
-Login = dict[str, str]  # libpq's variables: a command line is for all to see
-
-_VARIABLES = {
-    "dbname": "PGDATABASE",
-    "application_name": "PGAPPNAME",
-    "channel_binding": "PGCHANNELBINDING",
-    **{
-        key: f"PG{key.upper()}"
-        for key in ("user", "password", "passfile", "sslmode", "sslrootcert", "options")
-    },
-}
 
 
 def examine(proxies: Sequence[tuple[Path, Presence]], urls: Sequence[str]) -> Iterator[Finding]:
@@ -49,20 +34,16 @@ def examine(proxies: Sequence[tuple[Path, Presence]], urls: Sequence[str]) -> It
             yield check.failed(cause, "run `doorsign policy check` on the proxy's policy")
         mine = [url for url in urls if any(_leads_to(url, place) for place in places)]
         others = {url: None for url in others if url not in mine}
-        own = [_login_at(Endpoint(machine.way_in(place.host), place.port)) for place in places]
-        logins = list(map(_login_from, mine))
-        logins += [
-            login
-            for login, p in zip(own, places, strict=True)
-            if not any(_leads_to(url, p) for url in mine)
-        ]
+        untried = [place for place in places if not any(_leads_to(url, place) for url in mine)]
+        logins = [psql.login_from(url) for url in mine]
+        logins += [psql.login_at(Endpoint(machine.way_in(p.host), p.port)) for p in untried]
         for login in logins:
             yield from _visit(
-                subject if len(logins) == 1 else f"PostgreSQL proxy {_place(login)}", login, folder
+                f"PostgreSQL proxy {psql.place(login)}" if logins[1:] else subject, login, folder
             )
         yield _way_round(Check(subject, "way round"), Endpoint.parse(str(proxy.upstream)), places)
     for url in others:
-        yield from _visit(Target.parse(url).with_user, _login_from(url), None)
+        yield from _visit(Target.parse(url).with_user, psql.login_from(url), None)
 
 
 def _leads_to(url: str, place: Endpoint) -> bool:
@@ -76,29 +57,6 @@ def _leads_to(url: str, place: Endpoint) -> bool:
     )
 
 
-def _login_at(place: Endpoint) -> Login:
-    """The user's own variables, but for those that could lead elsewhere."""
-    kept = {k: v for k, v in os.environ.items() if k not in ("PGHOSTADDR", "PGSERVICE")}
-    usual = {"PGUSER": user_for(Target("postgres", *place)), "PGAPPNAME": APPLICATION}
-    fixed = {"PGCONNECT_TIMEOUT": str(machine.TIMEOUT), "LC_ALL": "C"}
-    return usual | kept | fixed | {"PGHOST": place.host, "PGPORT": str(place.port)}
-
-
-def _login_from(url: str) -> Login:
-    target, parts = Target.parse(url), urlsplit(url)
-    given = {"user": target.user, "dbname": unquote(target.path[1:])}
-    given |= {"password": unquote(parts.password or "")}
-    given |= parse_qsl(parts.query.replace("+", "%2B"))  # to libpq, a plus is no space
-    variables = {
-        _VARIABLES[key]: value for key, value in given.items() if value and key in _VARIABLES
-    }
-    return _login_at(Endpoint(target.host, target.port)) | variables
-
-
-def _place(login: Login) -> Endpoint:
-    return Endpoint(login["PGHOST"], int(login["PGPORT"]))
-
-
 def _visit(subject: str, login: Login, folder: Path | None) -> Iterator[Finding]:
     """`folder` is the proxy's state folder, if it is one of this machine's."""
 
@@ -106,7 +64,7 @@ def _visit(subject: str, login: Login, folder: Path | None) -> Iterator[Finding]
         parameters = {"user": user, "database": login.get("PGDATABASE", "")}
         parameters |= {"application_name": login["PGAPPNAME"]}
         return startup.ask(
-            _place(login), parameters | ({pgwire.PROBE_OPTION: "1"} if probing else {})
+            psql.place(login), parameters | ({pgwire.PROBE_OPTION: "1"} if probing else {})
         )
 
     users = list(dict.fromkeys([login["PGUSER"], *["postgres"] * bool(folder)]))
@@ -153,11 +111,8 @@ def _psql(subject: str, login: Login, folder: Path | None, exempt: bool) -> Iter
         yield check.skipped("psql isn't installed, so no NOTICE or record was seen", "install it")
         yield hba.judge(Check(subject, "trust lines"), "")
         return
-    done = machine.run(["psql", "-XAtqw"], hba.QUERY, env=login)
-    if "no password supplied" in done.stderr and login["PGHOST"] in ("127.0.0.1", "::1"):
-        named = {"PGHOST": "localhost", "PGHOSTADDR": login["PGHOST"]}  # as ~/.pgpass may have it
-        done = machine.run(["psql", "-XAtqw"], hba.QUERY, env=login | named)
-    if signal := next((each for each in scan(done.stderr) if "id" in each.params), None):
+    done = psql.run(hba.QUERY, login)
+    if signal := psql.signal(done):
         channel = "a NOTICE" if done.status == 0 else "an error"
         yield check.ok(f"a login as {user} showed a {signal.directive} in {channel}")
         yield state.record(Check(subject, "record"), signal.params["id"], folder)

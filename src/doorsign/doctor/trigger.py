@@ -1,14 +1,13 @@
 """A login trigger, as psql meets it, and the databases that lack one."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import msgspec
 
 from doorsign.audit.serverlog import SETTING
-from doorsign.doctor import machine
+from doorsign.doctor import psql
 from doorsign.doctor.finding import Check, Finding, listed
-from doorsign.signal import scan
 
 QUERY = f"""\
 set search_path = pg_catalog;
@@ -33,14 +32,14 @@ class _View(msgspec.Struct):
     bare: list[str]
 
 
-def examine(subject: str, login: Mapping[str, str]) -> Iterator[Finding]:
+def examine(subject: str, login: psql.Login) -> Iterator[Finding]:
     """Nothing, if a login shows that there is no trigger."""
     check, user = Check(subject, "trigger"), login["PGUSER"]
     if not shutil.which("psql"):
         yield check.skipped("no proxy answers, and only psql could show a trigger", "install it")
         return
-    done = machine.run(["psql", "-XAtqw"], QUERY, env=login)
-    signal = next((each for each in scan(done.stderr) if "id" in each.params), None)
+    done = psql.run(QUERY, login)
+    signal = psql.signal(done)
     if signal and done.status != 0:
         yield check.ok(f"a login as {user} showed a {signal.directive} in an error")
         return

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 PATIENCE = 2  # seconds
 PATIENCE_FOR_CANCELS = 15
+PATIENCE_PER_SESSION = 0.001  # a door answers only when each has been told, and recorded
 
 
 class Console:
@@ -64,6 +65,8 @@ def wait(
         followed = list(filter(done, running))
         busy = sum(presence.ending > 0 for presence in followed)
         late = len(running) - len(followed) + busy
-        if not late or time.monotonic() > start + (PATIENCE_FOR_CANCELS if busy else PATIENCE):
+        patience = PATIENCE_FOR_CANCELS if busy else PATIENCE
+        patience += PATIENCE_PER_SESSION * sum(len(presence.sessions) for presence in running)
+        if not late or time.monotonic() > start + patience:
             return followed, late
         time.sleep(0.025)
