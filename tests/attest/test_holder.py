@@ -5,7 +5,6 @@ import inspect
 import json
 import os
 import resource
-import runpy
 import socket
 import subprocess
 import sys
@@ -282,13 +281,3 @@ def test_the_agents_user_cannot_read_the_secret_but_can_have_it_disclosed():
         assert taken == [SECRET]
         log = [(each["event"], each["uid"]) for each in records(folder / "disclosures.jsonl")]
         assert log == [("forbidden", STRANGER), ("asked", AGENT), ("released", AGENT)]
-
-
-def test_the_example(capsys):
-    runpy.run_path(Path(__file__).parents[2] / "examples" / "disclose.py")
-    lines = capsys.readouterr().out.splitlines()
-    assert [line.split(":")[1] for line in lines] == [
-        " Not disclosed",
-        " design, 10 bytes",
-        " Disclosed",
-    ]

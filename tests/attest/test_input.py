@@ -61,9 +61,9 @@ def test_version_1_however_it_is_saved(verify):
         (V1.replace("format = 1", "format = 2"), "reads only format = 1"),
         (V1.replace("sev-snp", "sgx"), "platform must be one of"),
         ('platform = "tdx"\ntcb_statuses = ["Revoked"]', "each must be one of"),
-        (V1.encode("utf-16"), "TOML in UTF-8"),
-        ("a = " + "[" * 5000, "can't be read as TOML"),
-        ("a" + ".a" * 5000 + " = 1", "limit of 32 parts"),
+        (V1.encode("utf-16"), "save it as UTF-8"),
+        ("a = " + "[" * 5000, "nested too deeply"),
+        ("a" + ".a" * 5000 + " = 1", "nested too deeply"),
         (V1 + "require_alias_check = true", "settings go above the first table"),
     ],
     ids=range(16),
@@ -107,6 +107,7 @@ def test_bad_input_names_its_cause(verify, attest):
             verify(sample=(google_oidc.attest().evidence[:99], sample.files)),
             "token, but is cut short",
         ),
+        (verify(sample=sample.with_files(b'{"keys": [],}')), "not JSON: Expecting"),
         (verify(sample=sample.with_files(amd.root.pem * 201)), "limit of 200 items"),
     ):
         assert (outcome[0], words in outcome[2]) == (2, True), outcome

@@ -13,7 +13,7 @@ from doorsign.errors import DoorsignError
 from doorsign.zone import SignedTerms
 from doorsign.zone.terms import sign
 from tests.attest import vendors
-from tests.support import doorsign
+from tests.support.manual import example, follow
 from tests.zone.table import EXPECT, INVENTION, MARKER, ROLES, Table, ended
 
 SAMPLE = Path(__file__).with_name("terms-v1.json").read_bytes()
@@ -67,6 +67,7 @@ def test_an_earlier_deal_is_never_overwritten(table):
 
 def test_terms_of_version_1_hold_long_after_and_however_they_are_saved():
     saved = json.dumps(json.loads(SAMPLE), indent=8, sort_keys=True).replace("\n", "\r\n")
+    saved = saved.replace("14:48:09Z", "20:18:09+05:30")
     assert SignedTerms.parse(saved.encode("utf-8-sig")).check(EXPECT)
 
 
@@ -112,7 +113,7 @@ def test_a_damaged_file_never_passes_for_other_terms(at, cut, put):
 
 
 def test_the_demo_shows_both_endings_and_says_what_is_pretended():
-    done = doorsign("zone", "demo")
+    done = follow(example("docs/zone.md", "zone demo"))
     assert (done.returncode, done.stderr) == (0, "")
     opening, deal, no_deal = done.stdout.split("The inventor's floor")
     assert "SIMULATED" in opening

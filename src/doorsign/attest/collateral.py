@@ -77,6 +77,8 @@ class Collateral:
                 raise ValueError
         except DoorsignError:
             raise
+        except json.JSONDecodeError as error:
+            raise DoorsignError(f"this is not JSON: {error}") from None
         except (*UNREADABLE, RecursionError):
             raise DoorsignError(
                 "this is not collateral: give certificates or revocation lists (PEM or DER),"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from doorsign.attest.defaults import PRODUCTS
-from doorsign.attest.reading import hexadecimal, read, toml
+from doorsign.attest.reading import hexadecimal, read, table
 from doorsign.errors import DoorsignError
 
 COMPONENTS = ("boot_loader", "tee", "snp", "microcode")  # and on Turin, fmc
@@ -76,7 +76,7 @@ class Expectations:
     @classmethod
     def parse(cls, text: str | bytes, source: str = "the expectations") -> "Expectations":
         """Raises DoorsignError, with every fault in its message."""
-        given = toml(text, source)
+        given = table(text, source)
         if not given:
             return cls()
         platform = str(given.pop("platform", "")).strip().lower()
@@ -101,21 +101,23 @@ class Expectations:
         return cls(platform, **values)
 
 
-def render(table: Mapping[str, Any]) -> str:
+def render(pinned: Mapping[str, Any]) -> str:
     """As TOML: the settings, then the measurements, then any floors."""
 
     def pairs(values: Mapping[str, Any]) -> Iterator[str]:
         return (f"{key} = {json.dumps(each, ensure_ascii=False)}" for key, each in values.items())
 
-    lines = [*pairs({k: v for k, v in table.items() if k not in ("measurements", "firmware")})]
-    for measurements in table["measurements"]:
+    lines = [*pairs({k: v for k, v in pinned.items() if k not in ("measurements", "firmware")})]
+    for measurements in pinned["measurements"]:
         lines += ["", "[[measurements]]", *pairs(measurements)]
-    for product, floor in table.get("firmware", {}).items():
+    for product, floor in pinned.get("firmware", {}).items():
         lines += ["", f"[firmware.{product}]  # the lowest versions allowed", *pairs(floor)]
     return "\n".join(lines) + "\n"
 
 
-def _table(value: object, required: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
+def _section(
+    value: object, required: Mapping[str, Any], known: Mapping[str, Any]
+) -> dict[str, Any]:
     """`known` has a reader for each key."""
     if not isinstance(value, dict):
         raise DoorsignError("must be a table")
@@ -140,7 +142,7 @@ def _measurements(value: object, shape: Shape) -> tuple[dict[str, str], ...]:
         name: _text if size == TEXT else partial(hexadecimal, size=size)
         for name, size in {**shape.required, **shape.optional}.items()
     }
-    return tuple(_table(each, shape.required, known) for each in _several(value) if each != {})
+    return tuple(_section(each, shape.required, known) for each in _several(value) if each != {})
 
 
 def _floors(
@@ -150,11 +152,11 @@ def _floors(
     turin = usual | {"fmc": _number}
     known = {
         product.lower(): partial(
-            _table, required=turin if product == "Turin" else usual, known=turin
+            _section, required=turin if product == "Turin" else usual, known=turin
         )
         for product in products
     }
-    return _table(value, {}, known)
+    return _section(value, {}, known)
 
 
 def _several(value: object) -> list[object]:

@@ -1,18 +1,15 @@
 """Input from outside: files of a bounded size, TOML, and hexadecimal as tools print it."""
 
 import re
-import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from doorsign import toml
 from doorsign.errors import DoorsignError
 
 FORMAT = 1
 MAX_BYTES = 1_000_000
-
-# tomllib takes memory by the square of the number of a dotted key's parts.
-_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 
 
 def read(path: str | Path) -> bytes:
@@ -32,20 +29,17 @@ def files_in(paths: Iterable[str | Path]) -> Iterator[Path]:
         yield from sorted(path.glob("[!.]*")) if path.is_dir() else [path]
 
 
-def toml(data: str | bytes, source: str) -> dict[str, Any]:
-    """A file's table, less its `format`."""
+def table(data: str | bytes, source: str) -> dict[str, Any]:
+    """A TOML file's table, less its `format`."""
     try:
-        text = data if isinstance(data, str) else data.decode("utf-8-sig")
-        if _DEEP_KEY.search(text):
-            raise ValueError("a dotted key is over the limit of 32 parts")
-        table = tomllib.loads(text)
-    except RecursionError:
-        raise DoorsignError(f"{source} can't be read as TOML: it is nested too deeply") from None
-    except ValueError as error:
-        raise DoorsignError(f"{source} can't be read as TOML in UTF-8: {error}") from None
-    if table.pop("format", FORMAT) != FORMAT:
-        raise DoorsignError(f"{source}: this version of doorsign reads only format = {FORMAT}")
-    return table
+        found = toml.parse(data if isinstance(data, str) else data.decode("utf-8-sig"))
+    except UnicodeError:
+        raise DoorsignError(f"{source} is not UTF-8: save it as UTF-8") from None
+    except toml.NotTomlError as error:
+        raise DoorsignError(f"{source} is {error}") from None
+    if (given := found.pop("format", FORMAT)) != FORMAT:
+        raise DoorsignError(f"{source}: doorsign reads only format = {FORMAT}, not {given!r:.20}")
+    return found
 
 
 def hexadecimal(value: object, size: int | None = None) -> str:

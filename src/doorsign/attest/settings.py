@@ -13,7 +13,7 @@ from doorsign.attest import defaults, holder, verifier, wire
 from doorsign.attest.collateral import Collateral
 from doorsign.attest.exchange import check_name
 from doorsign.attest.expectations import Expectations
-from doorsign.attest.reading import files_in, read, toml
+from doorsign.attest.reading import files_in, read, table
 from doorsign.errors import DoorsignError
 
 _SOME = msgspec.Meta(min_length=1)
@@ -48,7 +48,7 @@ def load(path: str | Path) -> Settings:
     """Paths in the file start from its folder."""
     folder = Path(path).absolute().parent
     try:
-        given = msgspec.convert(toml(read(_guarded(Path(path), private=True)), str(path)), _File)
+        given = msgspec.convert(table(read(_guarded(Path(path), private=True)), str(path)), _File)
     except msgspec.ValidationError as error:
         raise DoorsignError(f"{path}: {error}") from None
     uids = frozenset(map(_uid, given.users))

@@ -61,7 +61,9 @@ class Statement(evidence.Evidence):
 
     def __init__(self, data: bytes) -> None:
         try:
-            _, self._body, signature = data.splitlines()
+            heading, self._body, signature = data.splitlines()
+            if heading.rstrip() != HEADING:
+                raise ValueError
             self._signature = bytes.fromhex(signature.decode())
             self._claims = msgspec.json.decode(self._body, type=_Claims)
         except (ValueError, RecursionError):

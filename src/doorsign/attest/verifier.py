@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from importlib import import_module
 from typing import Any
 
-from doorsign.attest import simulated, snp
+from doorsign.attest import snp
 from doorsign.attest.checks import Check, Verification, either, failed, not_checked, passed
 from doorsign.attest.collateral import Collateral
 from doorsign.attest.evidence import Evidence
@@ -26,8 +26,8 @@ _READERS = {  # and every other platform's evidence is a token
 def parse(data: bytes) -> Evidence:
     """Find the platform from the bytes. Raises DoorsignError."""
     text = limited(data, "the evidence").removeprefix(b"\xef\xbb\xbf").strip()
-    if text.startswith(simulated.HEADING):
-        return simulated.Statement(text)
+    if text.startswith(b"DOORSIGN SIMULATED"):
+        return reader("simulated")(text)
     if text.startswith(b"eyJ"):
         return reader("token")(text)
     if len(data) == snp.SIZE:

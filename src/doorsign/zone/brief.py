@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from doorsign.attest.reading import read, toml
+from doorsign.attest.reading import read, table
 from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
 from doorsign.zone.charter import OTHER, Charter, Role, fingerprint
@@ -73,7 +73,7 @@ class Brief(msgspec.Struct, frozen=True, kw_only=True):
         """Paths in the file start from its folder."""
         data = read(path)
         try:
-            return cls._from(toml(data, "the brief"), Path(path).parent, unsafe_outside_model)
+            return cls._from(table(data, "the brief"), Path(path).parent, unsafe_outside_model)
         except ValueError as error:
             cause = printable(str(error))
             if odd := _ODD_LIMIT.search(data):
@@ -81,51 +81,46 @@ class Brief(msgspec.Struct, frozen=True, kw_only=True):
             raise DoorsignError(f"{path}: {cause}") from None
 
     @classmethod
-    def _from(cls, table: dict[str, object], folder: Path, unsafe_outside_model: bool) -> "Brief":
-        role = str(table.pop("role", "")).strip().lower()
-        if role == "inventor":
-            selling = msgspec.convert(table, _Inventor)
-            given: _File = selling
-            other, limit = selling.investor, selling.floor
-            invention = _invention(folder / os.path.expanduser(selling.invention))
-        elif role == "investor":
-            given = buying = msgspec.convert(table, _Investor)
-            other, limit, invention = buying.inventor, buying.cap, b""
-        else:
+    def _from(cls, keys: dict[str, object], folder: Path, unsafe_outside_model: bool) -> "Brief":
+        role = str(keys.pop("role", "")).strip().lower()
+        if role not in OTHER:
             raise DoorsignError('role must be "inventor" or "investor"')
+        given = msgspec.convert(keys, _Inventor if role == "inventor" else _Investor)
         return cls(
-            role="inventor" if role == "inventor" else "investor",
-            other=fingerprint(other, folder),
-            limit=limit,
+            role="inventor" if isinstance(given, _Inventor) else "investor",
+            other=fingerprint(given.other, folder),
+            limit=given.limit,
             currency=given.currency.strip().upper(),
             model=given.model.strip(),
             model_url=given.model_url.strip(),
             notes=given.notes,
-            invention=invention,
+            invention=_invention(folder, given.invention) if isinstance(given, _Inventor) else b"",
             unsafe_outside_model=unsafe_outside_model,
         )
 
 
-def _invention(file: Path) -> bytes:
+def _invention(folder: Path, name: str) -> bytes:
     try:
-        return read(file)
+        return read(folder / os.path.expanduser(name))
     except OSError as error:  # without the name, which may be the invention itself, pasted in
         raise DoorsignError(f"`invention` must name a file to read: {error.strerror}") from None
 
 
 class _File(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    other: str
+    limit: int
     currency: str
     model: str
     model_url: str
     notes: str = ""
 
 
-class _Inventor(_File):
-    investor: str
-    floor: int
+class _Inventor(_File, rename={"other": "investor", "limit": "floor"}):
+    other: str
+    limit: int
     invention: str
 
 
-class _Investor(_File):
-    inventor: str
-    cap: int
+class _Investor(_File, rename={"other": "inventor", "limit": "cap"}):
+    other: str
+    limit: int

@@ -26,7 +26,8 @@ class Terms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def digest(self) -> bytes:
-        return hashlib.sha256(b"doorsign terms v1\0" + msgspec.json.encode(self)).digest()
+        in_utc = msgspec.structs.replace(self, time=self.time.astimezone(UTC))
+        return hashlib.sha256(b"doorsign terms v1\0" + msgspec.json.encode(in_utc)).digest()
 
     def __str__(self) -> str:
         return (
