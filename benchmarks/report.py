@@ -1,26 +1,36 @@
-"""`doorsign audit report` on a fleet's log, beside DuckDB doing nothing but parse that log."""
+"""`doorsign audit` on a fleet's log. Each floor only parses that log, with the same library.
+
+Sizes, in records, may be given as arguments.
+"""
 
 import heapq
 import itertools
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from datetime import UTC, datetime
 from pathlib import Path
+from statistics import median
 
-import msgspec
+from isal import igzip
 
-from benchmarks import table
-from doorsign.audit import Record
+from benchmarks import interleaved, ratio, table, timed
+from doorsign.audit import AuditLog, Record
 from tests.support import DOORSIGN
 
 START, DAYS, HALTS = datetime(2027, 1, 4, tzinfo=UTC).timestamp(), 90, 20
 APPLICATIONS = ["psql", "PostgreSQL JDBC Driver", "ai-agent/claude-code", "ai-agent/codex", "dbt"]
 APPLICATIONS += [f"billing-worker-{number}" for number in range(300)]
-FLOOR = """
+LIST_FLOOR = """
+import msgspec, sys
+for line in open(sys.argv[1], "rb"): msgspec.json.decode(line)
+"""
+LONGEST_LIST = 1_000_000
+REPORT_FLOOR = """
 import duckdb, sys
 duckdb.execute("FROM read_ndjson(?, columns={v: 'INT'}) SELECT sum(v)", sys.argv[1:]).fetchall()
 """
@@ -85,7 +95,7 @@ def generate(path, size):
                 heapq.heappush(waiting, (record.time, next(order), record))
 
     with open(path, "wb") as log:
-        log.writelines(msgspec.json.encode(r) + b"\n" for r in itertools.islice(in_order(), size))
+        log.writelines(map(Record.line, itertools.islice(in_order(), size)))
 
 
 def measure(*command):
@@ -97,24 +107,61 @@ def measure(*command):
     return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
+def trials(folder, size):
+    """Groups of commands, each with its floor first."""
+    generate(log := folder / "audit.jsonl", size)
+    with log.open("rb") as plain, igzip.open(packed := folder / "audit.jsonl.gz", "wb") as copy:
+        shutil.copyfileobj(plain, copy)
+    report, listing = ([*DOORSIGN, "audit", name] for name in ("report", "list"))
+    yield {
+        "floor: DuckDB": [sys.executable, "-c", REPORT_FLOOR, log],
+        "`report`": [*report, log],
+        "`report --json`": [*report, log, "--json"],
+        "`report --html`": [*report, log, "--html", folder / "report.html"],
+    }
+    yield {
+        "floor: DuckDB, gzipped": [sys.executable, "-c", REPORT_FLOOR, packed],
+        "`report`, gzipped": [*report, packed],
+    }
+    if size <= LONGEST_LIST:
+        yield {
+            "floor: msgspec": [sys.executable, "-c", LIST_FLOOR, log],
+            "`list`": [*listing, log],
+            "`list --json`": [*listing, log, "--json"],
+        }
+
+
+def writing(folder, count=1000):
+    log, [record, *_] = AuditLog(folder), next(sessions(1, random.Random(0)))
+
+    def append():
+        with open(folder / "floor", "ab", buffering=0) as file:
+            file.write(record.line())
+
+    runs = {"floor": append, "ours": lambda: log.write(record)}
+    runs = {k: timed(lambda f: [f() for _ in range(count)], write) for k, write in runs.items()}
+    floor, ours = interleaved(runs, 9).values()
+    times = (f"{median(each) / count * 1e6:.1f} µs" for each in (floor, ours))
+    table(
+        ["Open, append and close", "Writing a record", "Ratio"],
+        [[*times, f"{ratio(ours, floor):.1f}"]],
+    )
+
+
 def main(sizes):
     rows = []
     for size in sizes:
         with tempfile.TemporaryDirectory() as folder:
-            generate(log := Path(folder, "audit.jsonl"), size)
-            report = [*DOORSIGN, "audit", "report", log]
-            results = {
-                "floor: parse the lines": measure(sys.executable, "-c", FLOOR, log),
-                "table": measure(*report),
-                "`--json`": measure(*report, "--json"),
-                "`--html`": measure(*report, "--html", Path(folder, "report.html")),
-            }
-        floor = next(iter(results.values()))[0]
-        rows += [
-            [f"{size:,}", name, f"{clock:.2f}", f"{clock / floor:.1f}", f"{cpu:.2f}", f"{peak:.0f}"]
-            for name, (clock, cpu, peak) in results.items()
-        ]
-    table(["Records", "Output", "Seconds", "Times the floor", "CPU seconds", "Peak MB"], rows)
+            for group in trials(Path(folder), size):
+                floor = None
+                for name, command in group.items():
+                    clock, cpu, peak = measure(*command)
+                    floor = floor or clock
+                    figures = f"{clock:.2f} {clock / floor:.1f} {cpu:.2f} {peak:.0f}".split()
+                    rows.append([f"{size:,}", name, *figures])
+    table(["Records", "Command", "Seconds", "Times the floor", "CPU seconds", "Peak MB"], rows)
+    with tempfile.TemporaryDirectory() as folder:
+        writing(Path(folder))
 
 
 if __name__ == "__main__":

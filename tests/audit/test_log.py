@@ -1,3 +1,4 @@
+import fcntl
 import multiprocessing
 import resource
 import shutil
@@ -58,14 +59,29 @@ def test_rotation(log):
     assert users(log.path) == ["d"]
 
 
-def test_a_write_that_half_fits_leaves_no_half_line_and_is_counted(log):
-    write(log, "a")
+def write_with_little_room(log, *users):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (log.path.stat().st_size + 20, limits[1]))
     try:
-        write(log, "b", "c", "d")
+        write(log, *users)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_nothing_is_cut_from_under_another_writer(log):
+    write(log, "a")
+    size = log.path.stat().st_size
+    with log.path.open() as other:
+        fcntl.flock(other, fcntl.LOCK_SH)
+        write_with_little_room(log, "b")
+    assert log.path.stat().st_size == size + 20
+    write(log, "c")
+    assert [record.user or record.count for record in read(log.path)] == ["a", 1, "c"]
+
+
+def test_a_write_that_half_fits_leaves_no_half_line_and_is_counted(log):
+    write(log, "a")
+    write_with_little_room(log, "b", "c", "d")
     write(log, "e")
     assert log.path.read_text().count("\n") == 3
     assert [record.user or record.count for record in read(log.path)] == ["a", 3, "e"]

@@ -240,7 +240,7 @@ def test_a_rotation_under_way_is_not_taken_for_a_quiet_week(report_on, tmp_path,
 
 
 def test_an_enormous_line_is_an_error_that_names_its_file(report_on):
-    with pytest.raises(DoorsignError, match=r"exceeded.*audit\.jsonl"):
+    with pytest.raises(DoorsignError, match=r"audit\.jsonl has a line that is over the limit"):
         report_on(b"x" * 40_000_000)
 
 

@@ -2,18 +2,18 @@
 
 Invariants:
 - Writing never raises. A record that can't be written is counted, and the count is written later.
-- The file holds whole lines, however many processes write it and whenever the disk fills. A line
-  that a crash has torn costs only itself.
+- No writer spoils another's record, and a line that a crash or a full disk tore costs only itself.
 - The file is opened for each record, so it can be renamed or truncated at any time.
 """
 
 import errno
+import fcntl
 import logging
 import os
 import stat
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +21,8 @@ from doorsign.audit import FILE_NAME
 from doorsign.audit.copies import Copies
 from doorsign.audit.record import Record
 from doorsign.errors import DoorsignError
+
+_ATTEMPTS = 5
 
 logger = logging.getLogger(__name__)
 
@@ -100,15 +102,17 @@ class AuditLog:
     def _append(self, line: bytes) -> None:
         """In one write, which O_APPEND keeps whole."""
         with self._opened() as file:
-            for _ in range(2):  # again, if it landed on the end of another writer's torn line
+            with suppress(OSError):  # where there are no locks, nothing is taken back
+                fcntl.flock(file, fcntl.LOCK_SH)
+            for _ in range(_ATTEMPTS):
                 written = os.write(file, line)
                 end = os.lseek(file, 0, os.SEEK_CUR)
                 if written < len(line):
-                    if end == os.fstat(file).st_size:  # take back the part that did fit
-                        os.ftruncate(file, end - written)
+                    _take_back(file, end - written, end)
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.path))
-                if _ends_a_line(file, end - written):
+                if _ends_a_line(file, end - written):  # or else it ended another's torn line
                     return
+        raise OSError(errno.EIO, "other writers keep tearing lines", str(self.path))
 
     @contextmanager
     def _opened(self) -> Iterator[int]:
@@ -127,6 +131,17 @@ class AuditLog:
             yield file
         finally:
             os.close(file)
+
+
+def _take_back(file: int, start: int, end: int) -> None:
+    """The part of a line that did fit. It stays if another writer is at work, or has been."""
+    with suppress(OSError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        try:
+            if os.fstat(file).st_size == end:
+                os.ftruncate(file, start)
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # closing won't, if another thread has forked
 
 
 def _ends_a_line(file: int, offset: int) -> bool:

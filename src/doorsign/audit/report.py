@@ -105,6 +105,8 @@ def summarize(
                     lambda link: str(logs[int(link[1])]),
                     str(error).splitlines()[0],
                 )
+                if long := re.search(r'"maximum_object_size".* file "(.*)"', cause):
+                    cause = f"{long[1]} has a line that is over the limit of 16 MB"
                 raise DoorsignError(f"can't make the report: {cause}") from None
             except KeyboardInterrupt:
                 database.interrupt()
