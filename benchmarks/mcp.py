@@ -1,6 +1,7 @@
 """What `doorsign mcp` adds to a tool call, beside a direct connection to the same server.
 
-The servers and the client do next to nothing, so that the difference is the relay's.
+The servers and the client do next to nothing, so that the difference is the relay's. The floor is a
+bridge that only copies: one call at a time, with no parsing and no guard.
 """
 
 import os
@@ -11,7 +12,6 @@ import tempfile
 import threading
 from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import product
 from statistics import median
 
 import urllib3
@@ -30,6 +30,7 @@ ANSWERS = {
 CALLS_A_ROUND = {"small": 100, "1 MB": 4}
 ROUNDS = 15
 SERVER = [sys.executable, "-m", "benchmarks.mcp"]
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 1 << 16}
 
 
 def serve_stdio():
@@ -57,6 +58,20 @@ def serve_http():
             threading.Thread(target=answer, args=[listener.accept()[0]]).start()
 
 
+def bridge(*server):
+    if server[0] == "--":
+        ask = partial(over_pipes, subprocess.Popen(server[1:], **PIPES))
+    else:
+        ask = partial(over_http, urllib3.PoolManager(), *server)
+    for request in sys.stdin.buffer:
+        sys.stdout.buffer.write(ask(request))
+        sys.stdout.buffer.flush()
+
+
+def over_http(pool, url, request):
+    return pool.urlopen("POST", url, body=request).data
+
+
 def over_pipes(process, request):
     process.stdin.write(request)
     process.stdin.flush()
@@ -78,37 +93,38 @@ def compare(transport, direct, relayed):
         for name, times in results.items():
             added = median(ours - theirs for ours, theirs in zip(times, floor, strict=True))
             figures = (f"{seconds / count * 1000:.3f} ms" for seconds in (median(floor), added))
-            yield [transport, size, *name, *figures, f"{ratio(times, floor):.1f}"]
+            yield [transport, size, name, *figures, f"{ratio(times, floor):.1f}"]
 
 
 def main():
     with ExitStack() as stack:
 
         def start(*command, **variables):
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-            process = subprocess.Popen(command, 1 << 16, env=os.environ | variables, **pipes)
+            process = subprocess.Popen(command, env=os.environ | variables, **PIPES)
             stack.callback(stack.enter_context(process).terminate)
             return process
 
-        def relay(server, target, stop):
-            home = stack.enter_context(tempfile.TemporaryDirectory())
-            if stop == "yes":
-                Guard(home=home, tell=None).after("Bash", {"command": "ssh other.test id"}, DENY)
-            options = ["--target", DATABASE] * (target == "yes")
-            process = start(*DOORSIGN, "mcp", *options, *server, DOORSIGN_HOME=home)
-            return partial(over_pipes, process)
+        def relays(server):
+            homes = [stack.enter_context(tempfile.TemporaryDirectory()) for _ in range(2)]
+            Guard(home=homes[1], tell=None).after("Bash", {"command": "ssh other.test id"}, DENY)
+            processes = {
+                "floor: a bridge that only copies": start(*SERVER, "bridge", *server),
+                "`doorsign mcp`": start(*DOORSIGN, "mcp", *server, DOORSIGN_HOME=homes[0]),
+                "with `--target`, and a stop elsewhere": start(
+                    *DOORSIGN, "mcp", "--target", DATABASE, *server, DOORSIGN_HOME=homes[1]
+                ),
+            }
+            return {name: partial(over_pipes, process) for name, process in processes.items()}
 
-        url, pool = start(*SERVER, "http").stdout.readline().decode().strip(), urllib3.PoolManager()
-        ways = {
-            "stdio": (partial(over_pipes, start(*SERVER, "stdio")), ["--", *SERVER, "stdio"]),
-            "HTTP": (lambda request: pool.urlopen("POST", url, body=request).data, [url]),
-        }
-        rows = []
-        for transport, (direct, server) in ways.items():
-            relayed = {case: relay(server, *case) for case in product(("no", "yes"), repeat=2)}
-            rows += compare(transport, direct, relayed)
-    table(["Server", "Result", "`--target`", "A stop elsewhere", "Direct", "Added", "Ratio"], rows)
+        url = start(*SERVER, "http").stdout.readline().decode().strip()
+        piped = partial(over_pipes, start(*SERVER, "stdio"))
+        rows = [
+            *compare("stdio", piped, relays(["--", *SERVER, "stdio"])),
+            *compare("HTTP", partial(over_http, urllib3.PoolManager(), url), relays([url])),
+        ]
+    table(["Server", "Result", "Through", "Direct", "Added", "Ratio"], rows)
 
 
 if __name__ == "__main__":
-    {"stdio": serve_stdio, "http": serve_http, "": main}["".join(sys.argv[1:])]()
+    role, *words = sys.argv[1:] or [""]
+    {"stdio": serve_stdio, "http": serve_http, "bridge": bridge, "": main}[role](*words)

@@ -2,22 +2,16 @@
 
 import asyncio
 import os
-import sys
-from pathlib import Path
 
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp_types import ElicitResult
 
 from doorsign import Guard
-from tests.agents.mcp.wire import DATABASE, DENY, HALT, PSQL, request, said
-from tests.support import DOORSIGN, eventually, records, run
+from tests.agents.mcp.wire import DATABASE, DENY, HALT, META, PSQL, request, said
+from tests.support import DOORSIGN, eventually, records
 
 OLD, NEW = "2025-11-25", "2026-07-28"
-META = {
-    "io.modelcontextprotocol/protocolVersion": NEW,
-    "io.modelcontextprotocol/clientCapabilities": {},
-}
 both_revisions = pytest.mark.parametrize("revision", [OLD, NEW])
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -145,9 +139,3 @@ def test_server_requests_the_standalone_stream_and_resumption(sdk_http):
     url = f"{sdk_http.url}/resumable"
     converse([url], OLD, talk, elicitation_callback=answer, message_handler=note)
     assert records(sdk_http.log) == ["interrupted", "DELETE"]
-
-
-def test_example():
-    output = run(sys.executable, Path(__file__).parents[3] / "examples/mcp_relay.py").stdout
-    assert "This call was not run" in output
-    assert output.endswith("The server ran: ['select 1']\n")

@@ -10,6 +10,10 @@ DENY, HALT, THROTTLE, WARN = (
     for directive in ("deny", "halt", "throttle", "warn")
 )
 DATABASE = "postgres://db.test/app"
+META = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
 PSQL = ("Bash", {"command": "psql -h db.test -c 'select 1'"})
 
 

@@ -48,6 +48,9 @@ class Client:
         # Written by another thread, so that reading never waits for the client to read.
         self._refusals: queue.Queue[Message] = queue.Queue()
         in_background(self._refuse)
+        # Once glibc has freed a block this large it keeps smaller ones (mallopt(3)), and each large
+        # message no longer pays for new pages. That was half of its cost.
+        bytes(16 << 20)
 
     def send(self, line: bytes) -> None:
         with self._writing:
