@@ -84,12 +84,12 @@ def sign(key: "Ed25519PrivateKey", user: str, targets: list[str], seconds: float
     now = int(datetime.now(UTC).timestamp())
     if {*user} & {*"*?"}:
         raise DoorsignError("a grant is for one user, with no wildcard")
-    if any(Target.parse(target).user not in (None, user) for target in targets):
+    parsed = list(map(Target.parse, targets))
+    if any(target.user not in (None, user) for target in parsed):
         raise DoorsignError("a target's URL names another user than the grant's")
     if re.search("[\ud800-\udfff]", user + why):
         raise DoorsignError("a grant's user and reason must be UTF-8")
-    places = [_place(Target.parse(target)) for target in targets]
-    payload = _Payload(user, places, now, now + int(seconds), why)
+    payload = _Payload(user, list(map(_place, parsed)), now, now + int(seconds), why)
     signed = PREFIX + _encode(msgspec.json.encode(payload))
     proof = key.public_key().public_bytes_raw() + key.sign(signed.encode())
     read(token := f"{signed}.{_encode(proof)}")
@@ -134,9 +134,15 @@ def read(text: str) -> Grant:
         raise DoorsignError("a grant lasts between a second and a day")
     if not (payload.user and payload.targets and payload.why.strip()):
         raise DoorsignError("a grant names a user, a target and a reason")
-    targets = tuple(Target.parse(_place(Target.parse(each))) for each in payload.targets)
+    targets = tuple(map(_target, payload.targets))
     name = hashlib.sha256(proof).hexdigest()[:16]
     return Grant(name, fingerprint(proof[:32]), payload.user, targets, start, until, payload.why)
+
+
+def _target(url: str) -> Target:
+    """With no user and no last slash, whoever wrote it."""
+    place = _place(target := Target.parse(url))
+    return target if place == url else Target.parse(place)
 
 
 def _place(target: Target) -> str:

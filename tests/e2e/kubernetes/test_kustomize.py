@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import httpx
 import pytest
@@ -11,18 +10,15 @@ from doorsign import scan
 from doorsign.doors.kubernetes import throwaway
 from tests.support import doorsign, eventually, postgres
 from tests.support.kubernetes import Webhook
+from tests.support.manual import ROOT, example, follow
 from tests.support.pod import Pod
 
-ROOT = Path(__file__).parents[3]
 BASES = ROOT / "deploy/kustomize"
 
 
-def deploy(api, overlay, namespace, workload, secret, folder):
+def admitted(api, namespace, workload, folder):
     """The pod that a controller would make of it, once the server has admitted that."""
-    assert api.kubectl("apply", "-k", str(overlay)).stderr == ""
-    cert, key = throwaway.certificate(folder, "webhook")
     here = ("--namespace", namespace)
-    api.kubectl("create", "secret", "tls", secret, f"--cert={cert}", f"--key={key}", *here)
     spec = json.loads(api.kubectl("get", workload, "-o", "json", *here).stdout)["spec"]
     pod = spec["template"]
     pod["metadata"]["name"] = "one"
@@ -48,11 +44,8 @@ def overlay(tmp_path):
     shutil.copytree(BASES, tmp_path / "doorsign/deploy/kustomize")
 
     def write(base, *replacements):
-        blocks = (ROOT / "docs/fleets.md").read_text().split("```")
-        (text,) = (block for block in blocks if f"deploy/kustomize/{base}]" in block)
-        for old, new in replacements:
-            text = text.replace(old, new)
-        (tmp_path / "kustomization.yaml").write_text(text.removeprefix("yaml"))
+        text = example("docs/fleets.md", f"deploy/kustomize/{base}]", replacements)
+        (tmp_path / "kustomization.yaml").write_text(text)
         (tmp_path / "policy.toml").write_text('[[rule]]\ndirective = "warn"\n')
         return tmp_path
 
@@ -61,7 +54,15 @@ def overlay(tmp_path):
 
 def test_the_webhook_follows_its_configmaps(api, overlay, tmp_path):
     site = overlay("webhook")
-    pod = deploy(api, site, "doorsign", "deploy/doorsign-webhook", "doorsign-webhook-tls", tmp_path)
+    shell = {"cwd": site, "env": api.environment(throwaway.ADMIN)}
+    without_service = {  # the test reaches the pod on loopback, and registers that below
+        "doorsign-webhook.doorsign.svc": "doorsign-webhook.doorsign.svc,IP:127.0.0.1",
+        "apply -f -": "apply --dry-run=server -f -",
+    }
+    done = follow(example("docs/fleets.md", "kubectl apply -k", without_service), **shell)
+    assert "Warning" not in done.stderr
+    shutil.copy(site / "tls.crt", tmp_path / "webhook.crt")
+    pod = admitted(api, "doorsign", "deploy/doorsign-webhook", tmp_path)
     config = doorsign("kubernetes", "webhook-config", "--ca-from", "doorsign/doorsign-webhook")
     api.kubectl("apply", "--dry-run=server", "-f", "-", stdin=config.stdout)
 
@@ -84,13 +85,19 @@ def test_the_webhook_follows_its_configmaps(api, overlay, tmp_path):
         assert control("resume", halt).stdout == "Resumed everyone.\nNo halt is in force.\n"
         pod.mount(pod.door)
         eventually(lambda: not api.ask("alice")[1])
+    swaps = {"kubectl -n doorsign exec": "#"}  # which needs a kubelet
+    assert "patched" in follow(example("docs/fleets.md", "--configmap", swaps), **shell).stdout
 
 
 def test_the_sidecar_signals_in_front_of_a_real_server(api, overlay, server, tmp_path):
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     api.send("POST", "/api/v1/namespaces", json={"metadata": {"name": "db", "labels": labels}})
     site = overlay("postgres", ("10.0.0.0/8", "127.0.0.0/8"))
-    pod = deploy(api, site, "db", "statefulset/postgres", "doorsign-proxy-tls", tmp_path)
+    assert api.kubectl("apply", "-k", str(site)).stderr == ""
+    cert, key = throwaway.certificate(tmp_path, "webhook")
+    secret = ("secret", "tls", "doorsign-proxy-tls", f"--cert={cert}", f"--key={key}")
+    api.kubectl("create", *secret, "--namespace=db")
+    pod = admitted(api, "db", "statefulset/postgres", tmp_path)
     pod.ports["5432"] = server.port
     with pod.running("doorsign") as port:
         assert_healthy(pod)
