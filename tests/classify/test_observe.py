@@ -7,12 +7,15 @@ import subprocess
 import time
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from doorsign import DoorsignError
 from doorsign.classify import classify, place, tunnels
 from doorsign.classify.observation import Place
 from doorsign.classify.visit import observe, site
-from doorsign.net.http import MAX_BODY
+from doorsign.net.dial import Deadline
+from doorsign.net.http import MAX_BODY, Get
 from tests.support import certificate, eventually, free_port, require
 from tests.support.sites import HOSPITAL, LAB
 
@@ -255,3 +258,17 @@ def test_a_real_ssh_forward_is_never_green(tmp_path):
     assert found.colour == "yellow"
     assert "a tunnel to 'far.example:80'" in said(found)
     assert "deliberately vulnerable" in said(found)
+
+
+@given(st.sampled_from(["http://", "https://"]), st.text(".:/@[]%#?\\ a1é\0\n\udc80", max_size=8))
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=300)
+def test_any_url_makes_a_request_or_a_clear_error(scheme, rest):
+    try:
+        target = site(scheme + rest)
+    except DoorsignError:
+        return
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+        assert Get(ours, target, {}, Deadline(5)).status == 204
+        assert theirs.recv(9999).count(b"\n") == 4

@@ -9,7 +9,7 @@ import socket
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
+from itertools import islice
 
 from doorsign.net.dial import evident_addresses, is_loopback, unmapped
 
@@ -75,14 +75,14 @@ def _is_own(address: str) -> bool:
 
 
 def _from_proc(addresses: Sequence[str], port: int) -> tuple[str, list[list[str]]]:
-    inodes = sorted(_listening(addresses, port))
+    inodes = _listening(addresses, port)
     sockets, holders, hidden = {f"socket:[{inode}]" for inode in inodes}, [], []
-    for process in Path("/proc").glob("[0-9]*") if inodes else ():
-        with suppress(OSError):
-            argv = os.fsdecode((process / "cmdline").read_bytes()).split("\0")
+    for pid in filter(str.isdigit, os.listdir("/proc")) if inodes else ():
+        with suppress(OSError), open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:
+            argv = os.fsdecode(file.read()).split("\0")
             if destination(argv, port):
                 try:
-                    if not sockets.isdisjoint(_open_files(process)):
+                    if not sockets.isdisjoint(_open_files(pid)):
                         holders.append(argv)
                 except PermissionError:  # another user's, which only its command line gives away
                     if re.search(rf"(?<!\d){port}[:,]", " ".join(argv)):
@@ -90,26 +90,27 @@ def _from_proc(addresses: Sequence[str], port: int) -> tuple[str, list[list[str]
     return ",".join(inodes), holders + hidden
 
 
-def _open_files(process: Path) -> Iterator[str]:
-    for entry in (process / "fd").iterdir():
+def _open_files(pid: str) -> Iterator[str]:
+    for number in os.listdir(f"/proc/{pid}/fd"):
         with suppress(FileNotFoundError):
-            yield os.readlink(entry)
+            yield os.readlink(f"/proc/{pid}/fd/{number}")
 
 
-def _listening(addresses: Sequence[str], port: int) -> Iterator[str]:
+def _listening(addresses: Sequence[str], port: int) -> list[str]:
     """The inodes of the sockets that a connection to one of these addresses could reach."""
-    asked = {unmapped(address) for address in addresses}
+    asked, inodes = {unmapped(address) for address in addresses}, set[str]()
     for table in ("tcp", "tcp6"):
-        with suppress(OSError):
-            for line in Path("/proc/net", table).read_text().splitlines():
-                if f":{port:04X} " not in line:
-                    continue
-                _, local, _, state, *_, inode = line.split()[:10]
+        with suppress(OSError), open(f"/proc/net/{table}") as file:
+            for line in islice(file, 1, None):
+                _, local, _, state, rest = line.split(maxsplit=4)
+                if state != _LISTEN and inodes:
+                    break  # Linux lists the listeners first, and then perhaps 100,000 connections
                 if state == _LISTEN and local.endswith(f":{port:04X}"):
                     words = (int(word, 16) for word in re.findall(r"\w{8}", local))
                     bound = unmapped(b"".join(word.to_bytes(4, sys.byteorder) for word in words))
                     if bound in asked or any(each.is_unspecified for each in (bound, *asked)):
-                        yield inode
+                        inodes.add(rest.split()[5])
+    return sorted(inodes)
 
 
 def _from_lsof(port: int) -> tuple[str, list[list[str]]]:

@@ -29,7 +29,7 @@ class Get:
         self._client = h11.Connection(h11.CLIENT, MAX_HEADERS)
         host = target.authority.removesuffix(f":{DEFAULT_PORTS[target.scheme]}")
         fields = [("Host", quote(host, safe=":[]%")), *headers.items(), ("Connection", "close")]
-        path = quote(target.path or "/", safe="/%:@!$&'()*+,;=?", errors="replace")
+        path = quote(target.path or "/", safe="/%:@!$&'()*+,;=?", errors="surrogatepass")
         sock.settimeout(deadline.left())
         sock.sendall(self._client.send(h11.Request(method="GET", target=path, headers=fields)))
         while not isinstance(head := self._next_event(), h11.Response):
