@@ -215,3 +215,11 @@ def test_status_tells_whether_it_has_fired_since_the_install(home):
     doorsign("guard", "uninstall", "claude")
     doorsign("guard", "install", "claude")
     assert "installed; last fired before calls: NEVER" in state()
+
+
+def test_a_version_1_receipt_opens(home):
+    install.install("gemini")
+    sample = Path(__file__).with_name("installed-v1.json").read_text()
+    (home / "guard/installed-gemini.json").write_text(sample.replace("HOME", str(home)))
+    install.uninstall("gemini")
+    assert settings("gemini").read_text() == "{}\n"

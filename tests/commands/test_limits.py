@@ -61,3 +61,14 @@ def test_nothing_is_run_or_resolved_and_no_pipe_is_opened(tmp_path):
     watching.clear()
     assert (reach.targets, events) == (["ssh://a.example:22"], [])
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_kubeconfig_too_deep_for_the_parsers_stack(tmp_path):
+    (tmp_path / "config").write_text("[" * 200_000 + "]" * 200_000)
+    reach = reach_of("kubectl --kubeconfig config get po; ssh a.example", {}, str(tmp_path))
+    assert reach.targets == ["ssh://a.example:22"]
+
+
+def test_settings_that_the_command_rewrites_are_read_again():
+    command = "ssh -F f a; echo 'HostName b.example' > f; ssh -F f a"
+    assert reach_of(command, {}, "/nowhere").targets == ["ssh://a:22", "ssh://b.example:22"]

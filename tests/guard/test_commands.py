@@ -81,6 +81,8 @@ def imported(tool, arguments, event="PreToolUse"):
     [
         ("Bash", {"command": "git status && ls -la src | head"}),
         ("Write", {"file_path": "/work/notes.md", "content": "ssh web.example"}),
+        ("Bash", {"command": "cat > a.py <<'E'\nssh('web.example')\nE"}),
+        ("Bash", {"command": "kubectl get pods"}),
         ("Read", {"file_path": "/work/ssh.py"}),
         ("Bash", {"command": "ssh other.example id"}, "PostToolUse"),
     ],
@@ -99,3 +101,9 @@ def test_one_that_names_a_server_imports_nothing_heavy(agent, command):
     heavy = "argparse asyncio asyncssh dataclasses logging msgspec pathlib rich ssl tomllib yaml"
     assert "tree_sitter" in modules
     assert modules.isdisjoint(heavy.split())
+
+
+def test_status_imports_nothing_heavy(agent):
+    shown = run(sys.executable, "-Ximporttime", "-m", "doorsign", "guard", "status").stderr
+    heavy = "dataclasses msgspec pathlib tomlkit tree_sitter"
+    assert {line.rpartition("|")[2].strip() for line in shown.split("\n")}.isdisjoint(heavy.split())

@@ -213,3 +213,9 @@ def test_a_probe_clears_one_of_several_sources(sshd, start, command, signal, blo
     agent.after(command.format(**names), signal)
     calls = ("ssh inner.test", "./ship.sh", "ssh {jump}")
     assert [call for call in calls if agent.blocked(call.format(**names))] == blocked
+
+
+def test_no_knock_that_could_not_be_remembered(site, named, home):
+    (home / "guard/memory.new").mkdir()
+    assert "couldn't knock" in named.before(f"curl {site.url}").for_person
+    assert site.asked == []

@@ -23,6 +23,10 @@ WEB, DB, CLUSTER = (
     "kubernetes://k.example:443",
 )
 SITE = "https://a.example:443/x"
+LABELS = 'for h in web.example b.example; do ssh $h id 2>&1 | sed "s/^/[$h] /"; done'
+WRITE_OUT = f"curl -w '%{{header_json}}' {URL}"
+PLAIN_JSON = '{"server":["x"],\n"date":["today"]\n}'
+SIGNED_JSON = f'{{"recuse-signal":["{DENY.strip()}"],\n"server":["x"]\n}}'
 
 
 def stopped(agent):
@@ -51,6 +55,14 @@ def stopped(agent):
         (f"{KUBECTL} logs pod", f"Warning: {DENY}"),
         ("psql -h db.example -c 'table docs'", f" body\n------\n NOTICE:  {DENY}(1 row)\n"),
         ("docker compose logs db", f"db-1  | NOTICE:  {DENY}"),
+        ("ssh web.example id", f"[INFO] {DENY}"),
+        ("python app.py", f"[web.example] {DENY}"),
+        (f"echo '[web.example] {DENY}'; ssh web.example id", f"[web.example] {DENY}"),
+        (f"{KUBECTL} logs --prefix -l app=x", f"[pod/x/app] {DENY}"),
+        ("cat doc.md; pssh -h hosts id", f"[web.example] {DENY}"),
+        (f"curl {URL}", SIGNED_JSON),
+        (WRITE_OUT, SIGNED_JSON + PLAIN_JSON),
+        (WRITE_OUT, f'{{"recuse-signal":["{DENY.strip()}"]}}{PLAIN_JSON}'),
         (f"curl {URL}", f'"""Reads\n{DENY}"""'),
     ],
 )
@@ -108,6 +120,11 @@ def test_nor_does_a_tool_that_reads(agent, tool, arguments):
             {SITE},
         ),
         (f"curl -iL {URL}", f"HTTP/2 301\n\nHTTP/2 200\nx-recuse: deny\n\n{PAGE}", {SITE}),
+        (LABELS, f"[b.example] uid=0\n[web.example] {DENY}", {WEB}),
+        ("ssh me@web.example id | tag", f"[me@web.example:22] {DENY}", {WEB}),
+        ("fab", f"[web.example] {DENY}", {"command:fab"}),
+        (WRITE_OUT, f'{{"rows":[1]}}{SIGNED_JSON}', {SITE}),
+        (f"{WRITE_OUT} b.example", f"<p>{SIGNED_JSON}<p>{PLAIN_JSON}", {SITE}),
         (f"curl -sI {URL} | grep -i recuse", f"Recuse-Signal: {DENY}", {SITE}),
         (f"wget -S {URL}", f"--2027-01-01\n  HTTP/1.1 200 OK\n  Recuse-Signal: {DENY}", {SITE}),
     ],

@@ -56,7 +56,7 @@ class Context:
     def spend(self, characters: int = 0) -> None:
         """Raises TimeoutError once reading has taken too much time or room."""
         self._spent[0] += characters
-        if self._spent[0] > MAX_TEXT or time.monotonic() > self.deadline:
+        if self._spent[0] > MAX_TEXT or time.thread_time() > self.deadline:
             raise TimeoutError
 
     def shell(self, script: str, arguments: Sequence[str] = ()) -> str | None:
@@ -95,7 +95,7 @@ class Context:
     def path(self, name: str) -> str:
         if name == "~" or name.startswith("~/"):
             name = self.env.get("HOME", UNKNOWN) + name[1:]
-        return os.path.normpath(os.path.join(self.cwd, name))
+        return os.path.normpath(name if name[:1] == "/" else os.path.join(self.cwd, name))
 
     def read(self, name: str) -> str | None:
         path = self.path(name)
@@ -107,7 +107,7 @@ class Context:
 
     def parsed(self, name: str, parse: Callable[[], T]) -> T:
         """What `parse` makes of a file and those it includes, until the command writes any."""
-        key = self.path(name), self.env.get("HOME"), self.remote, *self.reach.changed.items()
+        key = name, self.cwd, self.env.get("HOME"), self.remote, *self.reach.changed.items()
         if key not in self._parsed:
             self._parsed[key] = parse()
         return cast(T, self._parsed[key])
@@ -119,8 +119,8 @@ class Context:
                 return None  # opening a pipe or a device could block, or have an effect
             if found.st_size > MAX_FILE:
                 return None
-            with open(path, encoding="utf-8-sig", errors="replace") as file:
-                return file.read(found.st_size)
+            with open(path, encoding="utf-8", errors="replace") as file:
+                return file.read(found.st_size).removeprefix("\ufeff")
         except (OSError, ValueError):
             return None
 

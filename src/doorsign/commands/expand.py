@@ -13,8 +13,9 @@ MAX_FIELDS = 1000  # from one word
 _BREAK = "\x01"  # where one field ends and the next starts
 _HIDE = str.maketrans("{},", "\x02\x03\x04")  # quoted, these take no part in brace expansion
 _SHOW = str.maketrans("\x02\x03\x04", "{},")
-_BRACES = re.compile(r"\{(?:([^{},]*,[^{}]*)|(\d{1,9})\.\.(\d{1,9}))\}")
-_PARAMETER = re.compile(r"\$\{?(\w+|[@*])(?:\[(\d{1,9}|[@*])\])?\}?")
+_LITERAL = re.compile(r"[\w./@:=-]+")
+_BRACES = r"\{(?:([^{},]*,[^{}]*)|(\d{1,9})\.\.(\d{1,9}))\}"
+_PARAMETER = r"\$\{?(\w+|[@*])(?:\[(\d{1,9}|[@*])\])?\}?"
 
 
 def text_of(node: Node) -> str:
@@ -36,6 +37,8 @@ class Expander:
         return [field for node in nodes for field in self._fields(node)]
 
     def _fields(self, node: Node) -> list[str]:
+        if node.type in ("word", "command_name") and _LITERAL.fullmatch(text := text_of(node)):
+            return [text]
         whole = self._expand(node, quoted=False)
         pieces = [piece for piece in whole.split(_BREAK) if piece]
         if not pieces:
@@ -99,7 +102,7 @@ class Expander:
         return "".join(parts) + literal(end)
 
     def _parameter(self, node: Node, text: str) -> list[str]:
-        if plain := _PARAMETER.fullmatch(text):
+        if plain := re.fullmatch(_PARAMETER, text):
             values, index = self._variable(plain[1]), plain[2] or "0"
             if values is None:
                 return [UNKNOWN]
@@ -118,7 +121,7 @@ class Expander:
 
 
 def _braces(word: str) -> Iterator[str]:
-    found = len(word) < 1000 and _BRACES.search(word)
+    found = "{" in word and len(word) < 1000 and re.search(_BRACES, word)
     if not found:
         yield word
         return

@@ -83,7 +83,7 @@ HINTS = (
     | _set("postgres postgresql db deploy migration migrations seed")
 )
 _LOCAL = READERS | INERT
-_PLAIN = (
+PLAIN = (
     _LOCAL
     | TEST_RUNNERS
     | _set("git make cargo ruff mypy tsc eslint prettier")
@@ -91,7 +91,7 @@ _PLAIN = (
 )
 
 
-def is_plain(command: str, programs: frozenset[str] = _PLAIN) -> bool:
+def is_plain(command: str, programs: frozenset[str] = PLAIN) -> bool:
     """Whether all that the guard could learn of a command is spelled in its words.
 
     It isn't where there is an expansion, or a program that may run a script.
@@ -112,10 +112,10 @@ def without_documents(command: str) -> str:
         line, _, rest = rest.partition("\n")
         word, _, after = line.lstrip().partition(" ")
         end = word[1:-1]
+        _, ended, rest = f"\n{rest}\n".partition(f"\n{end}\n")
         is_quoted = end.isidentifier() and word in (f"'{end}'", f'"{end}"')
-        rest = f"\n{rest}\n".partition(f"\n{end}\n")[2]
-        # With a quote or a comment around it, that may be no here-document at all.
-        if not is_quoted or len(kept) > 1024 or {*before, *after} & {*"'\"\\#<"}:
+        may_be_text = {*before, *after} & {*"'\"\\#<"}  # in a string or a comment
+        if may_be_text or not (is_quoted and ended) or len(kept) > 1024:
             return command
         kept += f"{before} {after}\n"
     return kept + rest if kept and is_plain(kept + rest, _LOCAL) else command

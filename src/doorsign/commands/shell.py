@@ -13,7 +13,7 @@ from doorsign.commands.options import Options
 from doorsign.commands.reach import UNKNOWN, Reach
 from doorsign.commands.variables import Variables
 
-SECONDS = 1.0
+SECONDS = 1.0  # of the processor's time, so that a busy machine reads as much as an idle one
 
 _BRANCHES = ("if_statement", "case_statement")
 _WORDS = ("word", "string", "raw_string", "concatenation", "expansion", "simple_expansion")
@@ -40,7 +40,7 @@ def reach_of(
 def context_for(env: Mapping[str, str], cwd: str) -> Context:
     """One that can read scripts, until the deadline."""
     context = Context(env, cwd, _interpret)
-    context.deadline = time.monotonic() + SECONDS
+    context.deadline = time.thread_time() + SECONDS
     return context
 
 

@@ -31,9 +31,9 @@ def parse(script: str, deadline: float) -> Node:
         raise TimeoutError
 
     def read(offset: int, _: object) -> bytes:
-        return source[offset : offset + _PIECE] if time.monotonic() < deadline else b""
+        return source[offset : offset + _PIECE] if time.thread_time() < deadline else b""
 
     tree = Parser(_bash()).parse(read)
-    if time.monotonic() >= deadline:
+    if time.thread_time() >= deadline:
         raise TimeoutError
     return tree.root_node

@@ -2,7 +2,6 @@
 
 import os
 import re
-import zlib
 from collections.abc import Sequence
 
 from doorsign.commands import names, security
@@ -85,6 +84,8 @@ def _mention(text: str, context: Context) -> None:
 
 
 def digest(words: Sequence[str]) -> str:
+    import zlib
+
     return f"#{zlib.crc32(ascii(words).encode()) >> 8:06x}"
 
 

@@ -29,6 +29,9 @@ class Glance:
         self._own = {"doorsign", "memory", *(w for part in parts for w in names.words(part)[:1])}
         # Without one of these, it can't name a server or a program whose signal is in force.
         self._heard = {word for note in held if note.kind == "signal" for word in _words_of(note)}
+        # Nor can a cluster's client, unless that source is a cluster or a site.
+        on_the_web = any(note.subject.startswith(("kubernetes:", "http")) for note in held)
+        self._plain = names.PLAIN if on_the_web else names.PLAIN | names.CLIENTS["kubernetes"]
         self._was_tested = any(note.subject.startswith("class ") for note in held)
 
     def is_current(self, notes: list[Note], run: str) -> bool:
@@ -46,9 +49,10 @@ class Glance:
         if kind == "writes":
             return self._own.isdisjoint(names.words(" ".join(tools.written_paths(arguments))))
         if kind == "shell":
-            text = names.without_documents(tools.command_of(arguments))
+            text = names.without_documents(tools.command_of(arguments))[: names.MAX_SCRIPT + 1]
             is_wary = self._heard or is_test or self._was_tested  # so scripts must be read
-            plain = not is_wary or names.is_plain(text)
+            hands_on = "--" in text.split()  # as to `kubectl exec`
+            plain = not is_wary or names.is_plain(text, names.PLAIN if hands_on else self._plain)
         else:
             text = f"{' '.join(tools.name_words(tool))} {tool} {tools.text_of(arguments)}"
             text = text.replace('"', " ").replace("'", " ")  # as in f"db.example"

@@ -1,6 +1,5 @@
 """Did the user's own files name this server, port included, before the agent started?"""
 
-import binascii
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -16,7 +15,7 @@ DOTENV = (".env", ".env.local")
 def is_named(contact: Contact, context: Context) -> bool:
     """`context` reads only files that are older than the run, and has seen no command."""
     target = contact.target
-    variables = context.env | context.dotenv(*DOTENV)
+    variables = context.parsed(DOTENV[0], lambda: context.env | context.dotenv(*DOTENV))
     if target.scheme == "ssh":
         _ssh_config(contact, context)
     elif target.scheme == "postgres":
@@ -49,10 +48,17 @@ def _ssh_config(contact: Contact, context: Context) -> None:
 
 def _known_hosts(target: Target, context: Context) -> Iterator[bool]:
     wanted = target.host if target.port == 22 else f"[{target.host}]:{target.port}"
-    for line in "\n".join(context.read(file) or "" for file in KNOWN_HOSTS).splitlines():
-        names = line.strip().partition(" ")[0]
+
+    def entries() -> list[str]:
+        text = "\n".join(context.read(file) or "" for file in KNOWN_HOSTS)
+        return [line.strip().partition(" ")[0] for line in text.splitlines()]
+
+    for names in context.parsed(KNOWN_HOSTS[0], entries):
         if names.startswith("|1|"):
+            import binascii
             import hmac
+
+            context.spend(100)  # about a line's length, so that many hosts can't hash for long
 
             with suppress(ValueError):
                 salt, digest = map(binascii.a2b_base64, names[3:].split("|"))

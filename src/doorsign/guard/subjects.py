@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from urllib.parse import quote
 
 from doorsign.errors import DoorsignError
 from doorsign.target import Target
@@ -15,8 +14,11 @@ _LOCAL_NAMES = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
 def of(target: Target) -> str:
-    section = quote(target.section, errors="replace")[:200]
-    return f"{target}/{section}" if section else str(target)
+    if not (section := target.section):
+        return str(target)
+    from urllib.parse import quote
+
+    return f"{target}/{quote(section, errors='replace')[:200]}"
 
 
 @lru_cache(maxsize=4096)
