@@ -54,7 +54,8 @@ def test_past_the_limit_clients_get_the_signal_and_are_counted(worker, monkeypat
     monkeypatch.setattr(visitors, "MAX_SESSIONS", 3)
     one = worker()
     assert all(one.meet(Visit("http", f"user-{n}")).sentinel for n in range(10))
-    eventually(lambda: sum(r.get("count", 0) for r in records(one.door.log.path)) == 7)
+    one.stop()
+    assert sum(record.get("count", 0) for record in records(one.door.log.path)) == 7
     assert len(list((tmp_path / "visitors").iterdir())) == 3
 
 

@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from doorsign.doors.door import TICK, Door
@@ -51,6 +50,7 @@ class Visitors:
 
     def _reset(self) -> None:
         self._open: dict[tuple[object, ...], Visitor] = {}
+        self._unkept = 0  # requests of clients past MAX_SESSIONS, since the last sweep
         self._lock = threading.Lock()
         self._stopping: threading.Event | None = None
         self.door.roster.forget()
@@ -72,6 +72,7 @@ class Visitors:
                 self._stopping.set()
                 self._stopping = None
                 self._end_quiet(0)
+                self._count_unkept()
                 self.door.close()
                 _started.discard(self)
                 self._on_stop()
@@ -103,7 +104,7 @@ class Visitors:
                 is_settled = visitor.record(is_shown) and not ruling.slowed
                 self.door.roster.changed(visitor)
             else:
-                self.door.log.lose()
+                self._unkept += 1
                 is_settled = not ruling.slowed
             sentinel, refusal = visitor.sentinel, _refusal(visitor, visitor.sentinel)
             delay = 0 if refusal else self.door.delay(visitor)
@@ -129,16 +130,14 @@ class Visitors:
         ticks = 0
         while True:
             try:
-                left = [] if ticks % int(SWEEP / TICK) else self._left()
+                if not ticks % int(SWEEP / TICK):
+                    self._sweep()
                 with self._lock:
                     if stopping.is_set():
                         return
                     self._refresh()
                     if not ticks % _ROUND:
                         self._end_quiet(time.time() - IDLE)
-                    for link in left:
-                        with suppress(OSError):
-                            end_if_abandoned(link, self.door.log)
                     self.door.tick()
             except Exception:  # the next tick may do better
                 logger.exception("can't follow the policy and the controls")
@@ -159,13 +158,23 @@ class Visitors:
                 with suppress(OSError):
                     os.utime(visitor.link, follow_symlinks=False)
 
-    def _left(self) -> list[Path]:
-        """By workers that have gone. It looks at every worker's sessions, so no request waits."""
-        left = []
+    def _sweep(self) -> None:
+        """It looks at every worker's sessions, so it holds the lock only to record."""
         for link in self._folder.glob("*"):
             with suppress(OSError):
-                left += [link] if overdue(link) > 0 else []
-        return left
+                if overdue(link) > 0:
+                    with self._lock:
+                        end_if_abandoned(link, self.door.log)
+        with self._lock:
+            self._count_unkept()
+
+    def _count_unkept(self) -> None:
+        """Seldom, so that a flood of clients is no flood of lines."""
+        if self._unkept:
+            logger.warning("clients past the limit of %d sessions leave no records", MAX_SESSIONS)
+        for _ in range(self._unkept):
+            self.door.log.lose()
+        self._unkept = 0
 
 
 _started: set[Visitors] = set()

@@ -79,8 +79,9 @@ def test_a_key_never_gets_into_the_webhooks_configuration(tmp_path):
 def test_a_damaged_issuer_is_refused_and_one_saved_on_windows_is_not(tmp_path):
     cert, _ = throwaway.certificate(tmp_path, "issuer")
     lines = cert.read_bytes().splitlines()
+    clean = doorsign("kubernetes", "webhook-config", "--ca", cert).stdout
     cert.write_bytes(b"\xef\xbb\xbf" + b"\r\n".join(lines))
-    assert "caBundle" in doorsign("kubernetes", "webhook-config", "--ca", cert).stdout
+    assert doorsign("kubernetes", "webhook-config", "--ca", cert).stdout == clean
     cert.write_bytes(b"\n".join(lines[:2] + lines[3:]))
     done = doorsign("kubernetes", "webhook-config", "--ca", cert)
     assert (done.returncode, "damaged certificate" in done.stderr) == (2, True)

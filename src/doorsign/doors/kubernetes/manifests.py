@@ -29,7 +29,7 @@ MAX_SIZE = 100_000  # of one policy, as JSON. It is CEL's limit for one expressi
 MAX_BUNDLE = 100_000  # `kubectl apply` repeats it in an annotation, which may have 256 KiB
 TIMEOUT = 2  # seconds that the API server waits for the webhook
 
-_PEM = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+_PEM = re.compile(rb"-----BEGIN CERTIFICATE-----([^-]+)-----END CERTIFICATE-----")
 _WILDCARDS = {"*": ".*", "?": "."}
 _NAMES = {  # a variable for each of a visit's attributes: a list, which may be empty
     "user": ("users", f"[{scope.USER}]"),
@@ -94,12 +94,12 @@ def _certificates(file: Path) -> bytes:
             raise DoorsignError(f"{file} is over the limit of {MAX_BUNDLE:,} bytes for an issuer")
     if not (found := _PEM.findall(content)):
         raise DoorsignError(f"{file} holds no PEM certificate")
-    bundle = b"\n".join([*found, b""])
     try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=bundle.decode("ascii"))
-    except (ssl.SSLError, UnicodeError):
+        bundle = "".join(ssl.DER_cert_to_PEM_cert(base64.b64decode(each)) for each in found)
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=bundle)
+    except (ssl.SSLError, ValueError):
         raise DoorsignError(f"{file} holds a damaged certificate: copy it again") from None
-    return bundle
+    return bundle.encode()
 
 
 def _express(rule: Rule) -> tuple[Rule, str]:
