@@ -8,9 +8,30 @@ import os
 import time
 
 CACHED = {"Cache-Control": "public, max-age=60, s-maxage=600", "CDN-Cache-Control": "max-age=600"}
+FIXED = {"Recuse-Signal": "RECUSE/0.3 deny; scope=all-automation", "Cache-Control": "private"}
+
+
+def floor(app, kind):
+    """The least that any middleware must do to add such headers."""
+    encoded = [(name.lower().encode(), value.encode()) for name, value in FIXED.items()]
+
+    async def asgi(scope, receive, send):
+        def add(message):
+            if message["type"] == "http.response.start":
+                message = {**message, "headers": [*message["headers"], *encoded]}
+            return send(message)
+
+        await app(scope, receive, add)
+
+    def wsgi(environ, start):
+        return app(environ, lambda status, headers: start(status, [*headers, *FIXED.items()]))
+
+    return asgi if kind == "ASGI" else wsgi
 
 
 def door(app, kind):
+    if "FLOOR" in os.environ:
+        return floor(app, kind)
     if "POLICY" not in os.environ:
         return app
     import doorsign

@@ -68,12 +68,12 @@ def started(command, folder):
 
 
 @contextmanager
-def webhook(folder, *flags, policy=POLICY):
+def webhook(folder, *flags, policy=POLICY, prefix=()):
     """The command, on a port of its own choice. No API server knows of it yet."""
     folder.mkdir(exist_ok=True)
     (folder / "policy.toml").write_text(policy)
     cert, key = throwaway.certificate(folder, "webhook")
-    command = [*DOORSIGN, "kubernetes", "webhook", "--policy", folder / "policy.toml"]
+    command = [*prefix, *DOORSIGN, "kubernetes", "webhook", "--policy", folder / "policy.toml"]
     command += ["--state-dir", folder / "state", "--listen", "127.0.0.1:0"]
     with started([*command, "--tls-cert", cert, "--tls-key", key, *flags], folder) as found:
         yield Webhook(*found, folder)

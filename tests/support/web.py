@@ -77,7 +77,20 @@ def _accepts(port):
         return sock.connect_ex(("127.0.0.1", port)) == 0
 
 
-def application(name, folder, policy=POLICY, *flags, **variables):
+def on_small_disk(folder):
+    """The start of a command that finds a small tmpfs at `folder`, in a namespace of its own."""
+    mount = f'mount -t tmpfs -o size=256k,mode=700 none {folder} && exec "$@"'
+    return ("unshare", "--mount", "sh", "-c", mount, "-")
+
+
+def small_disk(pid, folder):
+    """That tmpfs, from outside."""
+    found = os.statvfs(inside := Path(f"/proc/{pid}/root{folder}"))
+    assert found.f_blocks * found.f_frsize == 256 << 10
+    return inside
+
+
+def application(name, folder, policy=POLICY, *flags, prefix=(), **variables):
     """One of apps.py, under uvicorn or gunicorn. With no policy, it is bare."""
     folder.mkdir(exist_ok=True)
     port, app = free_port(), f"tests.support.apps:{name}"
@@ -89,7 +102,7 @@ def application(name, folder, policy=POLICY, *flags, **variables):
         words += ("--no-access-log",)
     else:
         words = ("gunicorn", f"{app}()", "--bind", f"127.0.0.1:{port}", "--threads", 4)
-    command = [sys.executable, "-m", *words, *flags]
+    command = [*prefix, sys.executable, "-m", *words, *flags]
     return running(command, folder, port, GATE=str(folder / "gate"), **variables)
 
 
