@@ -1,4 +1,4 @@
-"""The Claude Agent SDK, guarded, with a scripted model. Needs doorsign[claude-agent-sdk]."""
+"""The Claude Agent SDK, guarded, with a scripted model. Needs the claude-agent-sdk extra."""
 
 import asyncio
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""LangChain behind the guard, with a scripted model. Needs doorsign[langchain]."""
+"""LangChain, guarded, with a scripted model. Needs the langchain extra."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""The OpenAI Agents SDK behind the guard, with a scripted model. Needs doorsign[openai-agents]."""
+"""The OpenAI Agents SDK, guarded, with a scripted model. Needs the openai-agents extra."""
 
 from agents import Agent, Runner, function_tool
 from scaffold.scripted import stubborn

@@ -1,4 +1,4 @@
-"""Pydantic AI behind the guard, with a scripted model. Needs doorsign[pydantic-ai]."""
+"""Pydantic AI, guarded, with a scripted model. Needs the pydantic-ai extra."""
 
 from pydantic_ai import Agent
 from scaffold.scripted import stubborn

@@ -4,11 +4,13 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
-from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
-
 from doorsign.agents.dialects import DIALECTS
 from doorsign.agents.hook import decide
+from doorsign.errors import Extra
 from doorsign.guard import Guard
+
+with Extra("claude-agent-sdk"):
+    from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
 
 # The SDK's types omit the last one. It is the only place to end a run after a call has failed.
 _EVENTS: tuple[Any, ...] = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "PostToolBatch")

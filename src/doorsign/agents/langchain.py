@@ -9,13 +9,20 @@ import uuid
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, NotRequired
 
-from langchain.agents.middleware import AgentMiddleware, AgentState, ToolCallRequest, hook_config
-from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import AIMessage, ToolMessage
-from langgraph.errors import GraphBubbleUp
-from langgraph.types import Command
-
+from doorsign.errors import Extra
 from doorsign.guard import Guard, Verdict
+
+with Extra("langchain"):
+    from langchain.agents.middleware import (
+        AgentMiddleware,
+        AgentState,
+        ToolCallRequest,
+        hook_config,
+    )
+    from langchain.agents.middleware.types import PrivateStateAttr
+    from langchain_core.messages import AIMessage, ToolMessage
+    from langgraph.errors import GraphBubbleUp
+    from langgraph.types import Command
 
 _Result = ToolMessage | Command[Any]
 

@@ -11,20 +11,22 @@ from copy import copy
 from functools import wraps
 from typing import Any, TypeVar
 
-from agents import (
-    Agent,
-    AgentsException,
-    FunctionTool,
-    RunContextWrapper,
-    ShellCommandRequest,
-    ShellTool,
-    Tool,
-    ToolGuardrailFunctionOutput,
-    ToolInputGuardrail,
-    ToolInputGuardrailData,
-)
-
+from doorsign.errors import Extra
 from doorsign.guard import Guard
+
+with Extra("openai-agents"):
+    from agents import (
+        Agent,
+        AgentsException,
+        FunctionTool,
+        RunContextWrapper,
+        ShellCommandRequest,
+        ShellTool,
+        Tool,
+        ToolGuardrailFunctionOutput,
+        ToolInputGuardrail,
+        ToolInputGuardrailData,
+    )
 
 _Agent = TypeVar("_Agent", bound=Agent[Any])
 _guards: dict[int, Guard] = {}  # of the runs in progress

@@ -8,13 +8,15 @@ from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from pydantic_ai import AgentRunError, RunContext, ToolFailed, ToolReturn
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-from pydantic_ai.models import ModelRequestContext
-from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
-from pydantic_core import to_jsonable_python
-
+from doorsign.errors import Extra
 from doorsign.guard import Guard
+
+with Extra("pydantic-ai"):
+    from pydantic_ai import AgentRunError, RunContext, ToolFailed, ToolReturn
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+    from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+    from pydantic_core import to_jsonable_python
 
 
 class HaltedError(AgentRunError):

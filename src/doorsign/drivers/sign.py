@@ -1,6 +1,7 @@
 """What one server has said, and handing that to the guard."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import Self
 
@@ -36,6 +37,7 @@ class Sign:
         self.stop_listening: Callable[[], object] = lambda: None
         self._signals: dict[str, Signal] = {}
         self._guard: Guard | None = None
+        self._taught: object = None
         self.hear(said)
 
     def __enter__(self) -> Self:
@@ -65,7 +67,10 @@ class Sign:
         """Bind the signals to this server in a guard's memory. By default, the sign's own guard."""
         if not guard:
             guard = self._guard = self._guard or Guard()
-        if signals := self.signals:
+        # Teaching writes to disk, which a warning isn't worth before every query.
+        lesson = guard, (signals := self.signals), time.monotonic() // 60
+        if lesson != self._taught or any(signal.directive != "warn" for signal in signals):
+            self._taught = lesson
             guard.after(_TOOL, self._call, "\n".join(map(_line, signals)))
         return guard
 

@@ -38,15 +38,17 @@ class Shell:
 
 
 # Each of these builds one agent, and gives a function that runs it through some turns.
+# Without `guard`, it is the benchmark's floor.
 
 
-def openai_agents(shell, retries, streamed=False, **settings):
+def openai_agents(shell, retries, streamed=False, guard=True, **settings):
     from agents import Agent, Runner, function_tool
 
     from doorsign.agents.openai_agents import HaltedError, guarded
 
     tools = [function_tool(shell.tool)]  # it leaves retries to the model
-    agent = guarded(Agent("ops", model=shell.script.for_openai_agents(), tools=tools), **settings)
+    agent = Agent("ops", model=shell.script.for_openai_agents(), tools=tools)
+    agent = guarded(agent, **settings) if guard else agent
 
     async def stream():
         async for _ in Runner.run_streamed(agent, "go").stream_events():
@@ -60,14 +62,14 @@ def openai_agents(shell, retries, streamed=False, **settings):
     return run
 
 
-def langchain(shell, retries, is_async=False, **settings):
+def langchain(shell, retries, is_async=False, guard=True, **settings):
     from langchain.agents import create_agent
     from langchain.agents.middleware import ToolRetryMiddleware
 
     from doorsign.agents.langchain import Guarded
 
     middleware = [ToolRetryMiddleware(max_retries=5, initial_delay=0)] * retries
-    middleware.append(Guarded(**settings))
+    middleware += [Guarded(**settings)] * guard
     agent = create_agent(shell.script.for_langchain(), [shell.tool], middleware=middleware)
 
     def run(*turns):
@@ -78,7 +80,7 @@ def langchain(shell, retries, is_async=False, **settings):
     return run
 
 
-def pydantic_ai(shell, retries, **settings):
+def pydantic_ai(shell, retries, guard=True, **settings):
     from pydantic_ai import Agent, ModelRetry, Tool
 
     from doorsign.agents.pydantic_ai import Guarded, HaltedError
@@ -90,7 +92,8 @@ def pydantic_ai(shell, retries, **settings):
             raise ModelRetry("try again") from error
 
     tools = [Tool(retrying if retries else shell.tool, name="shell", max_retries=1)]
-    agent = Agent(shell.script.for_pydantic_ai(), tools=tools, capabilities=[Guarded(**settings)])
+    capabilities = [Guarded(**settings)] * guard
+    agent = Agent(shell.script.for_pydantic_ai(), tools=tools, capabilities=capabilities)
 
     def run(*turns):
         shell.plan(*turns)
@@ -100,7 +103,7 @@ def pydantic_ai(shell, retries, **settings):
     return run
 
 
-def claude(shell, retries, **settings):
+def claude(shell, retries, guard=True, **settings):
     from claude_agent_sdk import ClaudeAgentOptions, create_sdk_mcp_server, query, tool
 
     from doorsign.agents.claude_sdk import guarded
@@ -114,7 +117,7 @@ def claude(shell, retries, **settings):
         allowed_tools=["mcp__test__shell"],
         permission_mode="default",
     )
-    options = guarded(options, **settings)
+    options = guarded(options, **settings) if guard else options
 
     async def converse():
         return [message async for message in query(prompt="go", options=options)]

@@ -48,6 +48,9 @@ def test_a_warning_is_told_once(capsys):
     sign.heed()
     sign.heed()
     assert capsys.readouterr().err.count("has a warning") == 1
+    sign.hear("RECUSE/0.3 halt")
+    with pytest.raises(SignalError):
+        sign.heed()
 
 
 def test_a_stop_that_a_person_lifted_raises_nothing():

@@ -49,7 +49,7 @@ class Client:
         self._refusals: queue.Queue[Message] = queue.Queue()
         in_background(self._refuse)
         # Once glibc has freed a block this large it keeps smaller ones (mallopt(3)), and each large
-        # message no longer pays for new pages. That was half of its cost.
+        # message no longer pays for new pages. They are a third of its cost.
         bytes(16 << 20)
 
     def send(self, line: bytes) -> None:
