@@ -128,6 +128,16 @@ def test_a_slow_reader_gets_everything_and_costs_no_memory(start, server, tls):
     assert memory_kb(proxy.process.pid, "VmHWM") - before < 10_000
 
 
+def test_a_closed_sessions_tls_buffers_are_freed_at_once(start, server):
+    proxy, memory = start(*server.tls_flags), []
+    for _ in range(30):
+        with dial(proxy.port, tls=True) as sock:
+            sock.sendall(startup() + query("select repeat('x', 2000000)") + message(b"X"))
+            assert receive(sock)[-1][0] == b"Z"
+        memory.append(memory_kb(proxy.process.pid))
+    assert max(memory) - max(memory[:5]) < 4000
+
+
 @pytest.mark.parametrize("tls", [False, True])
 def test_clients_that_reset_in_mid_result_leave_nothing_behind(start, server, tls):
     proxy = start(*(server.tls_flags if tls else ("--upstream-tls", "off")))

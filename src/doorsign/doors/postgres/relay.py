@@ -22,7 +22,7 @@ from doorsign.doors.postgres.ending import Backend
 from doorsign.doors.postgres.framing import Framer
 from doorsign.doors.postgres.login import Login, Stage
 from doorsign.doors.postgres.pacing import Pacer, Receiver
-from doorsign.doors.postgres.sides import End
+from doorsign.doors.postgres.sides import Side, ignore
 from doorsign.doors.session import Session
 from doorsign.pgstream import Stream
 
@@ -44,7 +44,8 @@ class Relay:
         self, client: Stream, server: Stream, login: Login, timeout: float, owner: Owner
     ) -> None:
         """Take over both connections, and stay among the owner's until both have closed."""
-        self._client, self._server = End(self, client, server), End(self, server, client)
+        self._client = Side(client, server, self._eof, self._lost)
+        self._server = Side(server, client, self._eof, self._lost)
         self._open = {self._client, self._server}
         self._login, self._owner = login, owner
         self._activity = Activity((server.tls or server.transport).write)
@@ -58,33 +59,36 @@ class Relay:
         self._route()
         self._step(login.from_client, bytes(client.unread))
         client.unread.clear()
-        for end in (self._client, self._server):
-            if end.stream.transport.is_closing():  # perhaps before we took over
-                self.lost(end)
-            elif end.stream.ended:
-                self.eof(end)
+        for side in (self._client, self._server):
+            if side.stream.transport.is_closing():  # perhaps before we took over
+                self._lost(side)
+            elif side.stream.ended:
+                self._eof(side)
 
     def abort(self, cause: str) -> None:
         self._cause = cause
-        for end in (self._client, self._server):
-            self.lost(end)
-            end.stream.transport.abort()
+        for side in (self._client, self._server):
+            self._lost(side)
+            side.stream.transport.abort()
 
-    def eof(self, end: End) -> None:
-        if end is self._server:
+    def _eof(self, side: Side) -> None:
+        if side is self._server:
             self._close()
         else:  # a client that has finished sending may still be owed results
             self._client_ended = True
             self._pass_eof()
 
-    def lost(self, end: End) -> None:
-        if end not in self._open:
+    def _lost(self, side: Side) -> None:
+        if side not in self._open:
             return
-        self._open.remove(end)
+        self._open.remove(side)
         self._close()
         if not self._open:
-            if self._login.session:
-                self._login.session.closed(self._cause)
+            if session := self._login.session:
+                session.closed(self._cause)
+                session.deliver = lambda: None
+            self._client.let_go()
+            self._server.let_go()
             self._owner.relays.discard(self)
 
     def _route(self) -> None:
@@ -95,7 +99,7 @@ class Relay:
         if login.stage is Stage.RELAY:
             up, down = self._activity.ask, (self._pacer or self._framer).feed
         if self._terminating:
-            up = _discard
+            up = ignore
         elif self._watching:
             up = partial(self._watch, up)
         self._client.deliver_to(up)
@@ -190,9 +194,5 @@ class Relay:
             self._server.stream.transport.close()
         elif not self._handed_over:
             self._hand_over()
-            self._server.deliver_to(_discard)
+            self._server.deliver_to(ignore)
         self._client.stream.close()
-
-
-def _discard(data: bytes) -> None:
-    pass
