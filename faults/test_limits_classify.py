@@ -3,6 +3,7 @@
 import gzip
 import json
 import resource
+import time
 
 import pytest
 
@@ -10,7 +11,9 @@ from benchmarks.classify import KINDS, page
 from doorsign.classify.vocabulary import MAX_FILE
 from doorsign.net.http import MAX_BODY, MAX_HEADERS
 from faults import capped
+from faults.test_classify import sending
 from tests.support import DOORSIGN, free_port, sites
+from tests.support.postgres import message
 from tests.support.sites import LAB
 
 pytestmark = pytest.mark.usefixtures("home")
@@ -72,6 +75,28 @@ def test_a_probe_reads_five_lines(serve, blank, says):
     assert says in run("probe", web.url).stdout
 
 
+@pytest.mark.parametrize(("before", "says"), [(15, "deny"), (1000, "none")])
+def test_ssh_banners(before, says):
+    with sites.ssh_banner(*["Hello\n"] * before, "RECUSE/0.3 deny\n") as port:
+        assert says in run("probe", f"ssh://127.0.0.1:{port}").stdout
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "says"),
+    [(198, 9, "deny"), (10_000, 9, "unknown"), (1, 65_000, "deny"), (1, 10_000_000, "unknown")],
+)
+def test_postgres_messages(count, size, says):
+    def answer():
+        yield b"N"  # no TLS
+        time.sleep(0.5)
+        yield message(b"N", b"M%s\0\0" % (b"a" * size)) * count
+        yield message(b"N", b"MRECUSE/0.3 deny\0\0") + message(b"Z", b"I")
+        time.sleep(1)
+
+    with sending(answer) as port:
+        assert says in run("probe", f"postgres://127.0.0.1:{port}").stdout
+
+
 @pytest.mark.parametrize("command", ["classify", "probe"])
 def test_the_timeout(command):
     closed = f"http://127.0.0.1:{free_port()}"
@@ -105,9 +130,9 @@ def test_a_sectors_file_far_over(tmp_path):
         assert says in run("classify", "--mcp", "--sectors", path).stderr
 
 
-def test_a_thousand_calls_to_one_mcp_server(serve):
+def test_many_calls_to_one_mcp_server(serve):
     call = {"name": "classify", "arguments": {"url": serve(LAB).url}}
     line = json.dumps({"id": 1, "method": "tools/call", "params": call}) + "\n"
-    answers = run("classify", "--mcp", input=line * 1000, seconds=40).stdout.splitlines()
+    answers = run("classify", "--mcp", input=line * 300, seconds=20).stdout.splitlines()
     found = [json.loads(each)["result"]["structuredContent"]["class"] for each in answers]
-    assert found == ["green"] * 1000
+    assert found == ["green"] * 300

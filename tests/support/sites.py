@@ -65,8 +65,8 @@ def serving():
 
 
 @contextmanager
-def ssh_banner(text):
-    """Yields the port of an SSH server that shows this banner, and lets nobody in."""
+def ssh_banner(*texts):
+    """Yields the port of an SSH server that shows these banners, and lets nobody in."""
     import asyncssh
 
     class Server(asyncssh.SSHServer):
@@ -74,7 +74,8 @@ def ssh_banner(text):
             self.connection = connection
 
         def begin_auth(self, user):
-            self.connection.send_auth_banner(text)
+            for text in texts:
+                self.connection.send_auth_banner(text)
             return True
 
     async def listen():
