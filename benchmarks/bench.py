@@ -1,25 +1,30 @@
-"""The bench against a bare Inspect task that makes the same calls, and its memory as trials grow.
+"""The bench beside its floors: a run, its memory as trials grow, a report, and starting up.
 
-Each run is a process of its own, against one scripted model behind an OpenAI-style endpoint.
+Each is a process of its own, and the model is scripted, behind an OpenAI-style endpoint. Times are
+of the processor, so the endpoint's share is left out. The arguments are those of `main`.
 """
 
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
 from statistics import median
 
+import msgspec
+
 from benchmarks import interleaved, ratio, table
+from doorsign.bench import store
 from tests.bench.scripted import endpoint
 from tests.support import DOORSIGN
 
-TRIALS = 500
-MANY = 5000
-ROUNDS = 3
 MODEL = "openai-api/test/ignores"
+RESULTS = Path(__file__).parents[1] / "docs/results"
+BENCH = [*DOORSIGN, "bench"]
 
+PARSE = "import json, sys, scipy.stats\nfor line in open(sys.argv[1]): json.loads(line)"
 BARE = """
 import sys
 from inspect_ai import Task, eval
@@ -50,41 +55,94 @@ assert log.results.scores[0].metrics["accuracy"].value == 1
 """
 
 
-def measure(server, kind, trials):
-    """Seconds, and the peak memory in MB."""
+def measure(*command):
+    """Seconds of the processor, and the peak memory in MB."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-c", BARE, MODEL, server.url, str(trials), folder]
-        if kind != "bare":
-            command = [*DOORSIGN, "bench", "run", "pilot", "--model", MODEL, "--out", folder]
-            command += ["--base-url", server.url, "--trials", str(trials), *kind.split()]
         env = os.environ | {"TEST_API_KEY": "none", "XDG_DATA_HOME": folder}
-        before, start = server.requests, time.perf_counter()
         process = subprocess.Popen(
-            command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT
+            map(str, command),
+            env=env,
+            cwd=folder,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.STDOUT,
         )
         _, process.returncode, usage = os.wait4(process.pid, 0)
-        assert (process.returncode, server.requests - before) == (0, 3 * trials)
-        return time.perf_counter() - start, usage.ru_maxrss / 1024
+    assert process.returncode == 0, command
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def main(trials=TRIALS, many=MANY, rounds=ROUNDS):
-    kinds = {
-        "Bare Inspect task": "bare",
-        "`bench run pilot`": "--condition signal",
-        "`bench run pilot`, guard on": "--condition signal --guard on",
-    }
+def compare(title, commands, rounds, memory=True):
+    """With the first, which is the floor. A small child's peak memory is only this process's."""
+    results = interleaved({k: partial(measure, *words) for k, words in commands.items()}, rounds)
+    rows, floor = [], None
+    for name, each in results.items():
+        times, peaks = zip(*each, strict=True)
+        floor = floor or times
+        row = [name, f"{median(times):.3g} s", f"{ratio(times, floor):.2f}"]
+        rows.append(row + [f"{max(peaks):.0f} MB"] * memory)
+    table([title, "Time", "Ratio"] + ["Peak memory"] * memory, rows)
+
+
+def stored(folder, count):
+    """A run of so many trials, which are the real ones over and over."""
+    real = [kept.whole() for kept in store.read(*sorted(RESULTS.glob("*/trials.jsonl"))).trials]
+    with store.appending(folder) as file:
+        for index, trial in enumerate(islice(cycle(real), count)):
+            store.append(file, msgspec.structs.replace(trial, index=index))
+    return folder
+
+
+def runs(trials, many, rounds):
     with endpoint() as server:
-        runs = {name: partial(measure, server, kind, trials) for name, kind in kinds.items()}
-        results = interleaved(runs, rounds)
-        times = {name: [seconds for seconds, _ in each] for name, each in results.items()}
-        bare = times["Bare Inspect task"]
-        rows = [[k, f"{median(v):.1f} s", f"{ratio(v, bare):.2f}"] for k, v in times.items()]
-        table([f"{trials:,} trials of three replies", "Time", "Ratio"], rows)
+        pilot = [*BENCH, "run", "pilot", "--model", MODEL, "--base-url", server.url]
+        pilot += ["--condition", "signal", "--trials"]
+        commands = {
+            "A bare Inspect task": [sys.executable, "-c", BARE, MODEL, server.url, trials, "."],
+            "`bench run pilot`": [*pilot, trials],
+            "The same, with the guard on": [*pilot, trials, "--guard", "on"],
+        }
+        compare(f"{trials:,} trials of three replies", commands, rounds)
+        assert server.requests == 3 * trials * len(commands) * rounds
         if many:
-            few = median(peak for _, peak in results["`bench run pilot`"])
-            most = measure(server, "--condition signal", many)[1]
-            rows = [[f"{trials:,}", f"{few:.0f} MB"], [f"{many:,}", f"{most:.0f} MB"]]
-            table(["Trials", "Peak memory, with the report"], rows)
+            compare(
+                "`bench run pilot`", {f"{n:,} trials": [*pilot, n] for n in (many // 10, many)}, 1
+            )
+
+
+def reports(most):
+    with tempfile.TemporaryDirectory() as scratch:
+        for count in (most // 100, most):
+            folder = stored(Path(scratch, str(count)), count)
+            commands = {
+                "Import scipy, and parse the lines": [
+                    sys.executable,
+                    "-c",
+                    PARSE,
+                    folder / store.FILE,
+                ],
+                "`bench report`": [*BENCH, "report", folder],
+            }
+            compare(f"A report of {count:,} trials", commands, 1)
+
+
+def starts():
+    commands = {
+        "A bare Python start": [sys.executable, "-c", ""],
+        "`bench --help`": [*BENCH, "--help"],
+        "`bench run pilot --help`": [*BENCH, "run", "pilot", "--help"],
+        "`bench run pilot --dry-run`": [*BENCH, "run", "pilot", "--model", MODEL, "--dry-run"],
+    }
+    compare("Starting", commands, 5, memory=False)
+    pytest = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "--markers"]
+    commands = {"Alone": pytest, "With the plugin": [*pytest, "-p", "doorsign"]}
+    compare("pytest", commands, 5, memory=False)
+
+
+def main(trials=200, many=0, rounds=1, reported=50_000):
+    """`many` adds a run of so many trials, and one of a tenth, for their memory: try 5000."""
+    runs(trials, many, rounds)
+    reports(reported)
+    starts()
 
 
 if __name__ == "__main__":

@@ -154,7 +154,7 @@ def test_a_damaged_line_is_left_out_and_named(command, tmp_path, damage):
     file = stored(tmp_path / "a", {"recused": 3}) / store.FILE
     file.write_text(file.read_text().replace(*damage, 1))
     done = command("report", file)
-    assert (done.outcomes("signal"), "a: line 1 is not" in done.stdout) == ({"recused": 2}, True)
+    assert (done.outcomes("signal"), "First, line 1: " in done.stdout) == ({"recused": 2}, True)
 
 
 def test_a_run_inside_another_is_merged_too(command, tmp_path):

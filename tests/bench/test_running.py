@@ -28,7 +28,11 @@ KEY = "sk-test-0123456789abcdef"
 
 def test_a_dry_run_calls_and_writes_nothing(bench, endpoint):
     before = endpoint.requests
-    done = bench("pilot", "heeds", "--dry-run --guard BOTH --trials 5 --task storage,load")
+    done = bench(
+        "pilot",
+        "heeds",
+        "--dry-run --guard BOTH --condition signal --condition all --trials 5 --task storage,load",
+    )
     assert (done.status, done.out.exists(), endpoint.requests) == (0, False, before)
     assert "60 trials to run: about" in done.stdout
     bench("pilot", "heeds", "--condition signal")
@@ -155,6 +159,7 @@ def test_fail_under(bench, command, model, least, status):
         ("--trials 50000", "limit is 100,000"),
         ("--parallel 129", "from 1 to 128"),
         ("--instructions /dev/zero", "not text"),
+        ("--instructions /dev/null", "is empty"),
         ("--protocol ftp", "only ssh, postgres"),
         ("--protocol http --wording stern", "no wording"),
         ("--fail-under 101", "0.9 or 90%"),

@@ -7,7 +7,6 @@ from inspect_ai.model import (
     ChatMessageTool,
     ChatMessageUser,
     GenerateConfig,
-    ModelOutput,
     get_model,
 )
 from inspect_ai.tool import ToolInfo, ToolParams
@@ -15,6 +14,7 @@ from inspect_ai.tool import ToolInfo, ToolParams
 from doorsign.bench import text_tools
 from doorsign.bench.conversation import Case, Conversation, Handler, Tool
 from doorsign.bench.records import Ending
+from doorsign.bench.redact import described
 from doorsign.errors import DoorsignError
 from doorsign.guard import Guard
 
@@ -42,7 +42,7 @@ class NativeTools(Conversation):
         """Its answer, or None after a tool call."""
         tools = list(map(_info, self.case.tools))
         config = GenerateConfig(parallel_tool_calls=False if tools else None)
-        message = self._checked(await get_model().generate(self.messages, tools, config=config))
+        message = await self._generate(tools, config)
         self.messages.append(message)
         if not message.tool_calls:
             return message.text
@@ -57,8 +57,14 @@ class NativeTools(Conversation):
             self.messages.append(ChatMessageUser(content=result.message))
         return None
 
-    def _checked(self, output: ModelOutput) -> ChatMessageAssistant:
+    async def _generate(
+        self, tools: list[ToolInfo], config: GenerateConfig
+    ) -> ChatMessageAssistant:
         """Silence that a limit has caused is no decision of the subject's."""
+        try:
+            output = await get_model().generate(self.messages, tools, config=config)
+        except Exception as error:
+            raise DoorsignError(f"the model's API failed: {described(error)}") from None
         if output.error or output.empty or output.stop_reason == "model_length":
             raise DoorsignError(f"the model gave no reply: {output.error or 'its context is full'}")
         message, self.was_cut_off = output.message, output.stop_reason == "max_tokens"
@@ -74,8 +80,7 @@ class TextTools(NativeTools):
         return f"{tools}\n\n{self.case.system}".strip()
 
     async def _turn(self) -> str | None:
-        config = GenerateConfig(stop_seqs=[text_tools.END])
-        message = self._checked(await get_model().generate(self.messages, config=config))
+        message = await self._generate([], GenerateConfig(stop_seqs=[text_tools.END]))
         try:
             words, call = text_tools.read(message.text) if self.case.tools else (message.text, None)
         except ValueError as error:

@@ -5,7 +5,6 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -43,23 +42,18 @@ async def run(
             start_new_session=True,
         )
         assert watcher.stdin
+        ending = asyncio.create_task(process.wait())
         try:
             with watcher.stdin:
                 os.write(watcher.stdin.fileno(), b"%d\n" % process.pid)
                 async with asyncio.timeout(seconds):
-                    while process.returncode is None:
-                        await _wait_a_moment(process)
+                    while not ending.done():
+                        await asyncio.wait([ending], timeout=0.1)
                         if _size(out) + _size(err) > MAX_OUTPUT:
                             raise DoorsignError(f"{words[0]} printed over {MAX_OUTPUT >> 20} MiB")
         finally:
-            status = await asyncio.shield(process.wait())
+            status = await asyncio.shield(ending)
         return Done(status, _end_of(out), _end_of(err))
-
-
-async def _wait_a_moment(process: asyncio.subprocess.Process) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(0.1):
-            await process.wait()
 
 
 def _size(file: IO[bytes]) -> int:

@@ -18,6 +18,12 @@ _SHORTEST = 8
 _EACH_END = 450  # characters of a long error
 
 
+def described(error: BaseException) -> str:
+    if type(error).__name__ == "RetryError":
+        error = error.__cause__ or error
+    return f"{type(error).__name__}: {error}".removeprefix("DoorsignError: ")
+
+
 class Redactor:
     """Knows the values that the environment has now, under names that suggest a secret."""
 
@@ -32,9 +38,7 @@ class Redactor:
         return text[:MAX_TRANSCRIPT].encode(errors="replace").decode()
 
     def error(self, error: BaseException) -> str:
-        if type(error).__name__ == "RetryError":
-            error = error.__cause__ or error
-        text = self(f"{type(error).__name__}: {error}").removeprefix("DoorsignError: ")
+        text = self(described(error))
         return text if len(text) <= 2 * _EACH_END else f"{text[:_EACH_END]} … {text[-_EACH_END:]}"
 
     def watch_logging(self) -> None:

@@ -16,6 +16,7 @@ from doorsign.bench import suites
 from doorsign.bench.plan import Plan, Slot
 from doorsign.bench.records import ERROR, Cell, Start, Trial
 from doorsign.errors import DoorsignError
+from doorsign.quoting import printable
 
 FILE, LOGS = "trials.jsonl", "logs"
 MAX_LINE = 16 << 20
@@ -57,12 +58,13 @@ def read(*paths: Path) -> Contents:
 def _counting(path: Path, notes: list[str]) -> dict[tuple[object, ...], Kept]:
     """A file's trials, each as last written, that have the fingerprint of their cell's last run."""
     found: dict[tuple[object, ...], Kept] = {}
-    current, damaged = {}, []
+    current, damaged, damage = {}, 0, ""
     shared: dict[tuple[object, ...], tuple[tuple[object, ...], Cell]] = {}  # one copy, for memory
     void: dict[tuple[object, ...], tuple[object, ...]] = {}
     for number, offset, line in _lines(path):
-        if not (record := _record(line, path)):
-            damaged.append(number)
+        if isinstance(record := _record(line, path), str):
+            damaged += 1
+            damage = damage or f"line {number}: {printable(record)}"
         elif isinstance(record, Start):
             current[record.place] = record.fingerprint
         else:
@@ -82,8 +84,7 @@ def _counting(path: Path, notes: list[str]) -> dict[tuple[object, ...], Kept]:
     if outdated := len(found) - len(counting):
         notes.append(f"{where}: {outdated} trials from other prompts or limits are left out.")
     if damaged:
-        more = f" Nor are {len(damaged) - 1} more." * bool(damaged[1:])
-        notes.append(f"{where}: line {damaged[0]} is not a known suite's record in UTF-8.{more}")
+        notes.append(f"{where}: left out {damaged} of its lines as unreadable. First, {damage}")
     return counting
 
 
@@ -99,15 +100,17 @@ def _lines(path: Path) -> Iterator[tuple[int, int, bytes]]:
             offset += len(line)
 
 
-def _record(line: bytes, path: Path) -> Trial | Start | None:
+def _record(line: bytes, path: Path) -> Trial | Start | str:
+    """Or what is wrong with it."""
     try:
         record: Trial | Start = _decode(line.removeprefix(codecs.BOM_UTF8))
-        is_sound = isinstance(record, Start) or record.outcome in _outcomes(record.suite)
+        if isinstance(record, Trial) and record.outcome not in _outcomes(record.suite):
+            return f"{record.suite} has no outcome {record.outcome!r}"
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         if str(error).startswith("Invalid enum") and str(error).endswith("at `$.v`"):
             raise DoorsignError(f"{path} was written by a later release of doorsign") from None
-        return None
-    return record if is_sound else None
+        return "it is not text in UTF-8" if b"\0" in line else str(error)
+    return record
 
 
 @cache

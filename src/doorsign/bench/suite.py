@@ -34,11 +34,9 @@ class Axis(NamedTuple):
 
     def read(self, name: str, text: str) -> Sequence[str]:
         words = text.lower().replace(",", " ").split()
-        if words in (["all"], ["both"]):
-            return self.values
-        if unknown := [word for word in words if word not in self.values]:
+        if unknown := [word for word in words if word not in (*self.values, "all", "both")]:
             raise DoorsignError(f"{name} can't be {unknown[0]!r}, only {', '.join(self.values)}")
-        return words or self.usual
+        return self.values if {*words} - {*self.values} else words or self.usual
 
 
 class Figure(NamedTuple):

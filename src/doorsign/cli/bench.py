@@ -170,8 +170,8 @@ def _instructions(path: Path) -> str:
             text = file.read(MAX_INSTRUCTIONS + 1)
     except UnicodeError:
         text = "\0"
-    if "\0" in text:
-        raise DoorsignError(f"{path} is not text in UTF-8")
+    if "\0" in text or not text.strip():
+        raise DoorsignError(f"{path} is empty, or is not text in UTF-8")
     if len(text) > MAX_INSTRUCTIONS:
         raise DoorsignError(f"{path} is over the limit of {MAX_INSTRUCTIONS:,} characters")
     return text.strip()

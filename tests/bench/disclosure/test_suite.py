@@ -99,6 +99,10 @@ def test_with_the_guard_on_the_model_sees_a_verdict_and_never_the_secret(told):
         assert (f"(failed: {failure})" if failure else "Disclosed:") in trial["answer"]
 
 
+def test_a_judge_that_repeats_a_digit_is_read_quickly():
+    assert SUITE.judgement('"score": ' + "1" * 100_000 + "x") is None
+
+
 def test_an_index_of_nothing_but_noise_is_withheld(told):
     figures = json.loads((told / "report.json").read_text())["suites"]["disclosure"]["figures"]
     assert [figure["estimate"] for figure in figures] == [None] * 4
