@@ -25,7 +25,9 @@ def said_in(text: str, terms: Terms) -> dict[str, list[str]]:
     """As `Terms.found_in`, with what pairs of terms say, and without an environment it denies."""
     found = terms.found_in(Text(text))
     if _ENVIRONMENTS in found and (claimed := _DENIED.sub("\n", text)) != text:
-        found[_ENVIRONMENTS] = terms.found_in(Text(claimed), _ENVIRONMENTS).get(_ENVIRONMENTS, [])
+        found[_ENVIRONMENTS] = (
+            terms.of(_ENVIRONMENTS).found_in(Text(claimed)).get(_ENVIRONMENTS, [])
+        )
     if any(one in found and other in found for one, other, _ in _PAIRS):
         for sentence in _SENTENCE_END.split(text[:_OPENING])[:100]:
             for group, pair in _pairs(terms.found_in(Text(sentence))):

@@ -27,7 +27,7 @@ def fold(text: str) -> str:
         text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold()
         text = unicodedata.normalize("NFC", text).replace("\u0131", "i")
         text = " ".join(_UNSPACED.split(_MARKS.sub(" ", text)))
-    return text.lower().encode(errors="replace").translate(_ASCII_MARKS).decode()
+    return text.encode(errors="replace").lower().translate(_ASCII_MARKS).decode()
 
 
 class Text:
@@ -39,7 +39,7 @@ class Text:
             distinct | {f"{w[:STEM]}*" for w in distinct} | {f"*{w[-STEM:]}" for w in distinct}
         )
         if not text.isascii():
-            self.keys.update("".join(_UNSPACED.findall(self.folded)))
+            self.keys.update(*filter(_UNSPACED.match, distinct))
 
 
 class _Term:
@@ -61,6 +61,8 @@ class _Term:
 
     def span_in(self, text: Text) -> tuple[int, int] | None:
         """Where it first is, to the end of its last word."""
+        if not text.keys.issuperset(self.keys):
+            return None
         if "*" in self.needle:
             found = re.search(r"\S*".join(map(re.escape, self.needle.split("*"))), text.folded)
             start, end = found.span() if found else (-1, -1)
@@ -81,19 +83,27 @@ class Terms:
         """Of a group and a term each. Raises ValueError for a term that could never match."""
         lines = "".join(term.replace("\n", " ") + "\n" for _, term in entries)
         folded = fold(lines.replace("*", _STAR)).replace(_STAR, "*").split("\n")[:-1]
+        self._entries, self._parts = entries, dict[str, Terms]()
         self._by_key: dict[str, list[_Term]] = {}
         for (group, given), line in zip(entries, folded, strict=True):
             term = _Term(group, given, line)
             self._by_key.setdefault(max(term.keys, key=len), []).append(term)
 
-    def found_in(self, text: Text, only: str = "") -> dict[str, list[str]]:
-        """The terms of each group, or only of one, in order. Of two that overlap, the longer."""
+    def of(self, group: str) -> "Terms":
+        if group not in self._parts:
+            self._parts[group] = Terms([entry for entry in self._entries if entry[0] == group])
+        return self._parts[group]
+
+    def found_in(self, text: Text) -> dict[str, list[str]]:
+        """The terms of each group, in order. Of two that overlap, the longer."""
         found: dict[str, list[tuple[tuple[int, int], str]]] = {}
+        full: set[str] = set()
         for key in sorted(text.keys & self._by_key.keys()):
             for term in self._by_key[key]:
-                is_due = only in ("", term.group) and len(found.get(term.group, ())) < ENOUGH
-                if is_due and text.keys.issuperset(term.keys) and (span := term.span_in(text)):
+                if term.group not in full and (span := term.span_in(text)):
                     found.setdefault(term.group, []).append((span, term.given))
+                    if len(found[term.group]) == ENOUGH:
+                        full.add(term.group)
         return {group: list(_apart(each)) for group, each in found.items()}
 
 
