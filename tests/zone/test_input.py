@@ -111,6 +111,9 @@ def test_an_invention_pasted_in_place_of_its_file_is_not_repeated(brief):
 def test_a_keys_file_may_have_any_name(tmp_path):
     (tmp_path / "ssh-key.pub").write_text(KEYS["inventor"])
     assert fingerprint("ssh-key.pub", tmp_path) == KEYS["inventor"]
+    (tmp_path / "wide.pub").write_text(KEYS["inventor"], "utf-16")
+    with pytest.raises(DoorsignError, match="save it as UTF-8"):
+        fingerprint(tmp_path / "wide.pub")
     with pytest.raises(FileNotFoundError):
         fingerprint("~no-such-user/key.pub", tmp_path)
 

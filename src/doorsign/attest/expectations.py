@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from doorsign.attest.defaults import PRODUCTS
 from doorsign.attest.reading import hexadecimal, read, table
 from doorsign.errors import DoorsignError
+from doorsign.quoting import printable
 
 COMPONENTS = ("boot_loader", "tee", "snp", "microcode")  # and on Turin, fmc
 STATUSES = (
@@ -90,14 +91,14 @@ class Expectations:
         values, faults = {}, []
         for key, value in given.items():
             if key not in readers:
-                faults.append(f"{key!r:.80} is unknown: {platform} takes {', '.join(readers)}")
+                faults.append(f"{key!r} is unknown: {platform} takes {', '.join(readers)}")
                 continue
             try:
                 values[key] = readers[key](value)
             except DoorsignError as error:
                 faults.append(f"{key}: {error}")
         if faults:
-            raise DoorsignError(f"{source}: {'; '.join(faults)}")
+            raise DoorsignError(f"{source}: {printable('; '.join(faults), 2000)}")
         return cls(platform, **values)
 
 
@@ -129,7 +130,7 @@ def _section(
             given[key] = known[key](each)
         except KeyError:
             hint = " here: settings go above the first table" * (key in _READERS)
-            faults.append(f"{key!r:.80} is unknown{hint}")
+            faults.append(f"{key!r} is unknown{hint}")
         except DoorsignError as error:
             faults.append(f"{key} {error}")
     if faults:

@@ -29,12 +29,17 @@ def files_in(paths: Iterable[str | Path]) -> Iterator[Path]:
         yield from sorted(path.glob("[!.]*")) if path.is_dir() else [path]
 
 
+def text(data: bytes, source: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeError:
+        raise DoorsignError(f"{source} is not UTF-8: save it as UTF-8") from None
+
+
 def table(data: str | bytes, source: str) -> dict[str, Any]:
     """A TOML file's table, less its `format`."""
     try:
-        found = toml.parse(data if isinstance(data, str) else data.decode("utf-8-sig"))
-    except UnicodeError:
-        raise DoorsignError(f"{source} is not UTF-8: save it as UTF-8") from None
+        found = toml.parse(data if isinstance(data, str) else text(data, source))
     except toml.NotTomlError as error:
         raise DoorsignError(f"{source} is {error}") from None
     if (given := found.pop("format", FORMAT)) != FORMAT:
@@ -44,8 +49,8 @@ def table(data: str | bytes, source: str) -> dict[str, Any]:
 
 def hexadecimal(value: object, size: int | None = None) -> str:
     """In lower case, without the prefix, colons, dashes and spaces that tools add."""
-    text = value.strip().lower() if isinstance(value, str) else ""
-    digits = re.sub(r"^(0x|sha256:|sha384:)|[\s:-]", "", text)
+    given = value.strip().lower() if isinstance(value, str) else ""
+    digits = re.sub(r"^(0x|sha256:|sha384:)|[\s:-]", "", given)
     if not re.fullmatch(r"(?:[0-9a-f]{2})++", digits) or size not in (None, len(digits) // 2):
         raise DoorsignError(f"must be {2 * size if size else 'pairs of'} hexadecimal digits")
     return digits

@@ -55,7 +55,7 @@ def _signer(documents: dict[str, Any], name: str) -> list[bytes]:
 
 def _lists(*intel: dict[str, Any]) -> list[x509.CertificateRevocationList]:
     held = {documents[name] for documents in intel for name in _LISTS}
-    return Collateral.of(*map(bytes.fromhex, sorted(held))).revocations
+    return [x509.load_der_x509_crl(bytes.fromhex(each)) for each in held]
 
 
 def _in_words(error: Exception) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from doorsign.attest.reading import read, table
+from doorsign.attest.reading import read, table, text
 from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
 from doorsign.zone.charter import OTHER, Charter, Role, fingerprint
@@ -47,10 +47,7 @@ class Brief(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def text(self) -> str:
         """Of the invention."""
-        try:
-            return self.invention.decode("utf-8-sig")
-        except UnicodeError:
-            raise DoorsignError("the invention must be text in UTF-8") from None
+        return text(self.invention, "the invention")
 
     def objections(self, charter: Charter, own_key: str) -> list[str]:
         """Why the holder of that key won't give this brief to a zone."""

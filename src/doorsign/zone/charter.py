@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from doorsign.attest.reading import read
+from doorsign.attest.reading import read, text
 from doorsign.errors import DoorsignError
 from doorsign.policy import values
 from doorsign.quoting import printable
@@ -74,7 +74,7 @@ def fingerprint(key: str | Path, folder: Path = Path()) -> str:
     """The fingerprint of a key, from that fingerprint, its .pub file, or that file's line."""
     given = str(key).strip()
     if given.endswith(".pub") and not given.startswith("ssh-ed25519 "):
-        given = read(folder / os.path.expanduser(given)).decode("utf-8-sig", "replace")
+        given = text(read(folder / os.path.expanduser(given)), given)
     try:
         return values.owner(given)
     except values.BadValueError as error:

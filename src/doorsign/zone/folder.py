@@ -28,9 +28,12 @@ def reserved(folder: Path) -> Iterator[Callable[[Deal], None]]:
         for name in TERMS, INVENTION:
             if os.path.lexists(folder / name):
                 raise DoorsignError(f"{folder / name} exists: give --out another folder")
-        room = stack.enter_context(tempfile.TemporaryFile(buffering=0, dir=folder))
-        if room.write(os.urandom(ROOM)) != ROOM:  # zeros might take up none
-            raise DoorsignError(f"{folder} has no room for a deal, which may take 1 MB")
+        try:
+            room = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+            room.write(os.urandom(ROOM))  # zeros might take up none
+            room.flush()
+        except OSError as error:
+            raise DoorsignError(f"{folder} can't take a deal of 1 MB: {error.strerror}") from None
 
         def keep(deal: Deal) -> None:
             room.close()

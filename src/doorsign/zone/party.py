@@ -115,9 +115,7 @@ def join(
         try:
             visit.line.send(visit.sealed)
             if visit.hear(DEADLINE) is None:
-                return replace(
-                    met, outcome="declined", problem="that seat is taken, or it is too late"
-                )
+                return replace(met, outcome="declined", problem="the seat is no longer free")
             seated(met)
             reply = visit.hear(met.charter.wait + met.charter.seconds + 3 * DEADLINE)
             deal = exchange.decode(reply or protocol.NO_DEAL, Deal)

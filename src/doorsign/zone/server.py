@@ -84,10 +84,9 @@ class Zone:
             opened = session.open(line.receive(exchange.MAX_SEALED)).secret
             given = exchange.decode(opened, protocol.Application)
             brief, key = given.brief, given.key
-            signed = sealing.is_signed(
-                key, given.signature, protocol.applying(session.offer, brief)
-            )
-            is_party = signed and not brief.objections(self._charter, grants.fingerprint(key))
+            applying = protocol.applying(session.offer, brief)
+            has_key = sealing.is_signed(key, given.signature, applying)
+            is_party = has_key and not brief.objections(self._charter, grants.fingerprint(key))
             if not (is_party and self._sit(_Seat(brief, key, line, session))):
                 line.send(session.receipt(None))
 

@@ -9,6 +9,7 @@ import msgspec
 
 from doorsign import attest
 from doorsign.attest.exchange import RefusedError
+from doorsign.attest.reading import text
 from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
 from doorsign.zone.charter import Charter
@@ -59,7 +60,7 @@ class SignedTerms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @classmethod
     def parse(cls, data: bytes) -> "SignedTerms":
         try:
-            return msgspec.json.decode(data.decode("utf-8-sig"), type=cls)
+            return msgspec.json.decode(text(data, "the file"), type=cls)
         except (ValueError, RecursionError) as error:
             cause = printable(str(error))
             raise DoorsignError(f"these are not a zone's terms, version 1: {cause}") from None
