@@ -145,6 +145,16 @@ def test_a_busy_machine_reads_a_command_in_full(agent, monkeypatch):
     assert agent.blocked("scp a web.example:")
 
 
+def test_a_repeated_signal_is_written_once_a_minute(agent, file, later):
+    def written():
+        agent.after("ssh web.example", "RECUSE/0.3 warn")
+        return file.read_text()
+
+    assert (first := written()) == written()
+    later(61)
+    assert written() != first
+
+
 def test_without_a_place_to_remember_it_still_answers_and_says_so(agent, file):
     shutil.rmtree(file.parent)
     file.parent.write_text("")

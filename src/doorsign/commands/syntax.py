@@ -33,7 +33,8 @@ def parse(script: str, deadline: float) -> Node:
     def read(offset: int, _: object) -> bytes:
         return source[offset : offset + _PIECE] if time.thread_time() < deadline else b""
 
-    tree = Parser(_bash()).parse(read)
+    parser = Parser(_bash())
+    tree = parser.parse(read) if len(source) > _PIECE else parser.parse(source)
     if time.thread_time() >= deadline:
         raise TimeoutError
     return tree.root_node

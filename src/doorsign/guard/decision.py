@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 OTHER_RUNS = 3600  # seconds for which a signal without `expires` binds them
 DAY = 86400  # for which anything but a stop is kept, so that memory stays small
+_REPEAT = 60  # in which the same signal again isn't worth a write to disk
 STOPS = ("deny", "halt")
 
 
@@ -64,6 +65,9 @@ class Decision:
         note = Note("signal", subject, self.run, self.now, until, others, signal.directive, probe)
         note.detail = detail
         if old := self._earlier(note):  # a later signal never shortens an earlier one
+            gain = max(until - old.until, others - old.others)
+            if ends is None and gain < _REPEAT and old.detail == detail:
+                return old
             note.until, note.others = max(old.until, until), max(old.others, others)
         else:
             self._log("learned", note)

@@ -91,7 +91,9 @@ class Memory:
             (saved, fault), unsaved = self._saved(), self._unsaved.copy()
             result = edit(notes := self._with(saved, unsaved))
             now = time.time()
-            self._replace(encoded([note for note in notes if note.until > now]), bool(fault))
+            kept = [note for note in notes if note.until > now]
+            self._replace(content := encoded(kept), is_damaged=bool(fault))
+            self._last = content, kept, ""
             for fact in unsaved:
                 del self._unsaved[fact]
         return result

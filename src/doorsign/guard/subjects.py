@@ -30,6 +30,7 @@ def target(subject: str) -> Target | None:
         return None
 
 
+@lru_cache(maxsize=4096)
 def host_of(subject: str) -> str:
     """Subjects that differ in this never cover each other. It is far quicker than `target`."""
     host = subject.partition("://")[2].rpartition(":")[0].strip("[]").removesuffix(".")
