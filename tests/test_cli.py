@@ -59,6 +59,13 @@ def test_scan_never_takes_utf_16_for_silence(tmp_path, encoding):
     assert "save it as UTF-8" in done.stderr
 
 
+def test_a_terminal_that_lacks_a_letter_gets_its_escape():
+    done = doorsign(
+        "scan", input="RECUSE/0.3 warn; contact=%C3%A9", env={"PYTHONIOENCODING": "ascii"}
+    )
+    assert done.stdout.startswith("warn  contact=\\xe9\n")
+
+
 def test_init_then_check_and_never_overwrite(tmp_path):
     assert doorsign("policy", "init", cwd=tmp_path).returncode == 0
     assert doorsign("policy", "check", "policy.toml", cwd=tmp_path).stdout.endswith("ok, 1 rule\n")

@@ -3,6 +3,7 @@
 A module has `configure(parser)`, which sets `run` to a function from the arguments to an exit code.
 """
 
+import io
 import sys
 
 FINE, STOP, MISUSE = 0, 1, 2
@@ -21,6 +22,8 @@ def main() -> int:
     # Searching the modules for garbage, as they load and again at exit, is a fifth of a short run.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does
     from doorsign.cli.dispatch import dispatch
 
     return dispatch(words)

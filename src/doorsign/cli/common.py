@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import math
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -49,9 +48,9 @@ def explained(read: Callable[[str], T]) -> Callable[[str], T]:
 
 @explained
 def seconds(text: str) -> float:
-    if not 0 <= (number := float(text)) < math.inf:
+    if not re.fullmatch(r"\d{1,9}(\.\d*)?|\.\d+", text):
         raise ValueError("it must be a number of seconds, and not negative")
-    return number
+    return float(text)
 
 
 def seconds_in(text: str) -> float:
