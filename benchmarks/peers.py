@@ -1,8 +1,9 @@
-"""HAProxy and PgBouncer in front of the benchmark's server, each as it comes."""
+"""HAProxy and PgBouncer, each as it comes, and a bare relay, in front of the benchmark's server."""
 
 import shutil
 import socket
 import subprocess
+import sys
 from contextlib import contextmanager
 
 from tests.support import eventually, free_port
@@ -22,7 +23,7 @@ listen postgres
     bind 127.0.0.1:{port}
     server real 127.0.0.1:{server.port}
 """
-    return _running(["haproxy", "-f"], config, server, port)
+    return _configured(["haproxy", "-f"], config, server, port)
 
 
 def pgbouncer(server, sslmode):
@@ -43,17 +44,27 @@ client_tls_sslmode = {sslmode}
 client_tls_cert_file = {server.cert}
 client_tls_key_file = {server.key}
 """
-    return _running(["pgbouncer", "-q"], config, server, port)
+    return _configured(["pgbouncer", "-q"], config, server, port)
 
 
-@contextmanager
-def _running(command, config, server, port):
+def floor(server, *identity):
+    port = free_port()
+    command = [sys.executable, "-m", "benchmarks.relay", port, server.port, *identity]
+    return _running(command, server, port)
+
+
+def _configured(command, config, server, port):
     program = shutil.which(command[0], path="/usr/sbin:/usr/bin:/usr/local/bin")
     if not program:
         raise SystemExit(f"this needs {command[0]}: apt-get install haproxy pgbouncer")
     file = server.folder / f"{port}.conf"
     file.write_text(config)
-    with subprocess.Popen([program, *command[1:], file], cwd="/", **UNPRIVILEGED) as process:
+    return _running([program, *command[1:], file], server, port, cwd="/", **UNPRIVILEGED)
+
+
+@contextmanager
+def _running(command, server, port, **options):
+    with subprocess.Popen(map(str, command), **options) as process:
         try:
             eventually(lambda: _accepts(port))
             yield Reachable(server.bin, port)

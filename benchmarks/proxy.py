@@ -1,9 +1,8 @@
-"""The PostgreSQL proxy's throughput beside other proxies, and its memory."""
+"""The PostgreSQL proxy's throughput beside other proxies and a bare relay, and its memory."""
 
 import argparse
 import os
 import re
-import resource
 import subprocess
 import tempfile
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import interleaved, peers, ratio, table
+from doorsign.doors.daemon import raise_descriptor_limit
 from tests.support import memory_kb
 from tests.support import postgres as pg
 
@@ -21,6 +21,7 @@ select * from pgbench_accounts where aid between :first and :first + 99
 """
 COPIED_ROWS = 1_000_000
 IDLE_CONNECTIONS = 500
+FLOOR = "bare relay"
 WORKERS = f"`--workers {os.cpu_count()}`"  # HAProxy takes every core by default
 
 
@@ -61,10 +62,11 @@ def throughput(targets, others, sslmode, dump, args):
         best = max(rivals, key=lambda label: median(results[label]))
         ours = [label for label in ("doorsign", WORKERS) if label in results]
         shares = " and ".join(f"{ratio(results[label], results[best]):.2f}" for label in ours)
-        versus = f"{shares} of {best}"
-        rows.append([name, *(f"{median(rates):,.0f}" for rates in results.values()), versus])
+        of_floor = ratio(results["doorsign"], results[FLOOR])
+        medians = (f"{median(rates):,.0f}" for rates in results.values())
+        rows.append([name, *medians, f"{shares} of {best}", f"{of_floor:.2f}"])
     title = "plaintext" if sslmode == "disable" else "TLS on both hops"
-    table([f"A second, {title}", *targets, "doorsign is"], rows)
+    table([f"A second, {title}", *targets, "doorsign is", "of the relay"], rows)
 
 
 def memory(proxy):
@@ -92,8 +94,8 @@ def memory(proxy):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=int, default=3, help="for each pgbench run")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=1, help="for each pgbench run")
     parser.add_argument("--server-port", type=int, help="where the server listens, for --peer")
     parser.add_argument(
         "--peer",
@@ -105,8 +107,7 @@ def main():
     args = parser.parse_args()
     if args.peer and not args.server_port:
         parser.error("--peer needs --server-port")
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    raise_descriptor_limit()
 
     with ExitStack() as stack:
         server = stack.enter_context(pg.server(pg.BINARIES["debian"], port=args.server_port))
@@ -122,6 +123,7 @@ def main():
             "direct": server,
             "HAProxy": stack.enter_context(peers.haproxy(server)),
             "PgBouncer": stack.enter_context(peers.pgbouncer(server, "disable")),
+            FLOOR: stack.enter_context(peers.floor(server)),
             "doorsign": ours("--upstream-tls", "off"),
             WORKERS: ours("--upstream-tls", "off", "--workers", os.cpu_count()),
         }
@@ -132,6 +134,7 @@ def main():
         tls = {
             "direct": server,
             "PgBouncer": stack.enter_context(peers.pgbouncer(server, "require")),
+            FLOOR: stack.enter_context(peers.floor(server, server.cert, server.key)),
             "doorsign": ours(*server.tls_flags),
         }
         throughput(tls, ["PgBouncer"], "require", dump, args)
