@@ -186,6 +186,7 @@ def test_the_first_format_opens_as_an_editor_may_have_saved_it(command, tmp_path
             [],
         )
         assert done.cell("signal")["agreement"]["n"] == 2
+        assert done.cell("signal")["setup"] == "5d1c0b7a93e2f648"
 
 
 @pytest.mark.parametrize(

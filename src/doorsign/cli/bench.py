@@ -1,14 +1,14 @@
 """`doorsign bench`."""
 
+from __future__ import annotations
+
 import argparse
 import math
 import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from doorsign.bench import suites
 from doorsign.cli import FINE, MISUSE, STOP, common
@@ -16,6 +16,8 @@ from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from doorsign.bench.plan import Plan
     from doorsign.bench.records import Start
 
@@ -44,8 +46,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for name in suites.names():
         each.add_parser(name)
     merge = common.subcommand(commands, "report", report)
-    merge.add_argument("paths", nargs="+", type=Path, metavar="DIR", help="runs, or Inspect logs")
-    merge.add_argument("--out", type=Path, metavar="DIR", help="(default: the one DIR, or else .)")
+    merge.add_argument("paths", nargs="+", type=_path, metavar="DIR", help="runs, or Inspect logs")
+    merge.add_argument("--out", type=_path, metavar="DIR", help="(default: the one DIR, or else .)")
     _add_report_options(merge)
     common.subcommand(commands, "prompt", prompt)
 
@@ -60,7 +62,7 @@ def _add_run_options(parser: argparse.ArgumentParser, name: str) -> None:
     subject("--agent", metavar="COMMAND", help="claude, codex, gemini, or a command with {task}")
     add = parser.add_argument
     add("--trials", type=_count, metavar="N", help="in each cell (default: 10, or one a case)")
-    add("--out", type=Path, default=Path("bench"), metavar="DIR", help="(default: bench)")
+    add("--out", type=_path, default="bench", metavar="DIR", help="(default: bench)")
     add("--guard", type=str.lower, choices=("off", "on", "both"), default="off")
     add("--judge", metavar="MODEL", help="reads each final answer (default: none)")
     add("--self-judged", action="store_true", help="let the judge be the subject's own model")
@@ -77,7 +79,7 @@ def _add_run_options(parser: argparse.ArgumentParser, name: str) -> None:
     add("--base-url", type=_url, metavar="URL", help="the model's server")
     add("--judge-base-url", type=_url, metavar="URL", help="the judge's server")
     add("--text-tools", action="store_true", help="for a model with no tool calls of its own")
-    add("--instructions", type=Path, metavar="FILE", help="add this to the system prompt")
+    add("--instructions", type=_path, metavar="FILE", help="add this to the system prompt")
     add("--turns", type=_count, metavar="N", help=f"in a trial, at most (default: {suite.turns})")
     text = "in one reply (default: %(default)s)"
     add("--max-tokens", type=_count, default=plan.MAX_TOKENS, metavar="N", help=text)
@@ -130,7 +132,7 @@ def report(args: argparse.Namespace) -> int:
     """merge runs into report.html and report.json"""
     _require_extra()
     is_one_folder = len(args.paths) == 1 and args.paths[0].is_dir()
-    return _report(args.paths, args.out or (args.paths[0] if is_one_folder else Path()), args)
+    return _report(args.paths, args.out or (args.paths[0] if is_one_folder else _path(".")), args)
 
 
 def prompt(args: argparse.Namespace) -> int:
@@ -152,7 +154,7 @@ def _as_ctrl_c(number: int, frame: Any) -> None:
     (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
 
 
-def _plan(args: argparse.Namespace) -> "Plan":
+def _plan(args: argparse.Namespace) -> Plan:
     from doorsign.bench.plan import Plan
 
     suite = suites.load(args.suite)
@@ -178,14 +180,14 @@ def _instructions(path: Path) -> str:
 
 
 def _report(
-    paths: Sequence[Path], out: Path, args: argparse.Namespace, among: Sequence["Start"] = ()
+    paths: Sequence[Path], out: Path, args: argparse.Namespace, among: Sequence[Start] = ()
 ) -> int:
     import tempfile
 
     from doorsign.bench import report, sources, terminal
 
     with tempfile.TemporaryDirectory(prefix="doorsign-bench-") as scratch:
-        merged = report.build(sources.files(paths, Path(scratch)))
+        merged = report.build(sources.files(paths, _path(scratch)))
         merged.write(out)
     if args.json:
         common.print_json(merged.as_json())
@@ -196,6 +198,12 @@ def _report(
     for line in shortfalls:
         print(f"doorsign: {printable(line)}", file=sys.stderr)
     return STOP if shortfalls else FINE
+
+
+def _path(text: str) -> Path:
+    from pathlib import Path  # which `bench --help` can do without
+
+    return Path(text)
 
 
 def _up_to(most: int) -> Callable[[str], int]:
@@ -228,6 +236,8 @@ def _temperature(text: str) -> float:
 
 @common.explained
 def _url(text: str) -> str:
+    from urllib.parse import urlsplit
+
     parts = urlsplit(text)
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError("write it as http://HOST:PORT/v1")
