@@ -45,6 +45,11 @@ def write(path: Path, file: File | None) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)  # so that a power cut keeps a plan's order
+    finally:
+        os.close(folder)
 
 
 def changes(plan: Plan) -> Plan:

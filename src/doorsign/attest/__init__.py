@@ -1,6 +1,6 @@
 """Secrets move only on proof: verify an enclave's evidence, and seal a secret to it."""
 
-from importlib import import_module
+from doorsign import lazy
 
 # A command's help, and an agent's tool, need no cryptography. So each name is loaded on first use.
 TYPE_CHECKING = False
@@ -14,12 +14,19 @@ if TYPE_CHECKING:
     from doorsign.attest.transfer import Release, release, serve
     from doorsign.attest.verifier import verify
 else:
-
-    def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'exchange')}"), name)
-
+    __getattr__ = lazy.names(
+        __name__,
+        {
+            "checks": "Verification",
+            "collateral": "Collateral",
+            "enclaves": "hardware",
+            "exchange": "Delivery Enclave Recipient signed_by",
+            "expectations": "Expectations",
+            "simulated": "SimulatedEnclave",
+            "transfer": "Release release serve",
+            "verifier": "verify",
+        },
+    )
 
 __all__ = [
     "Collateral",
@@ -36,11 +43,3 @@ __all__ = [
     "signed_by",
     "verify",
 ]
-_HOMES = {
-    "Collateral": "collateral",
-    "Expectations": "expectations",
-    "SimulatedEnclave": "simulated",
-    "Verification": "checks",
-    "hardware": "enclaves",
-    "verify": "verifier",
-} | dict.fromkeys(("Release", "release", "serve"), "transfer")

@@ -1,8 +1,9 @@
 """The audit log: one record for all doors, in JSON Lines."""
 
 import os
-from importlib import import_module
 from pathlib import Path
+
+from doorsign import lazy
 
 # A command's help needs only the log's place, so the other names are loaded on first use.
 TYPE_CHECKING = False
@@ -11,13 +12,9 @@ if TYPE_CHECKING:
     from doorsign.audit.reading import read
     from doorsign.audit.record import Event, Record
 else:
-
-    def __getattr__(name: str) -> object:
-        homes = {"AuditLog": "log", "Event": "record", "Record": "record", "read": "reading"}
-        if name not in homes:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{homes[name]}"), name)
-
+    __getattr__ = lazy.names(
+        __name__, {"log": "AuditLog", "reading": "read", "record": "Event Record"}
+    )
 
 __all__ = ["FILE_NAME", "AuditLog", "Event", "Record", "default_state_dir", "read"]
 

@@ -1,6 +1,6 @@
 """Two agents bargain over an invention inside an enclave. Only a deal lets anything out."""
 
-from importlib import import_module
+from doorsign import lazy
 
 # A command's help needs none of these names, so each is loaded on first use.
 TYPE_CHECKING = False
@@ -11,14 +11,16 @@ if TYPE_CHECKING:
     from doorsign.zone.server import Zone
     from doorsign.zone.terms import Deal, SignedTerms
 else:
-
-    def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        homes = {"Brief": "brief", "Charter": "charter", "fingerprint": "charter"}
-        homes |= {"Zone": "server", "Deal": "terms", "SignedTerms": "terms"}
-        return getattr(import_module(f"{__name__}.{homes.get(name, 'party')}"), name)
-
+    __getattr__ = lazy.names(
+        __name__,
+        {
+            "brief": "Brief",
+            "charter": "Charter fingerprint",
+            "party": "Result join verify",
+            "server": "Zone",
+            "terms": "Deal SignedTerms",
+        },
+    )
 
 __all__ = [
     "Brief",
