@@ -23,6 +23,10 @@ def rules(count, paths=1):
     return "".join(rule([f"/{n}/{m}/*" for m in range(paths)], n % 250) for n in range(count))
 
 
+def group_rules(count):
+    return "".join(f'[[rule]]\ngroups = "g{n}-*"\ndirective = "warn"\n' for n in range(count))
+
+
 FITTING = {  # a policy, and a path that meets it
     "rules": (rules(MAX_RULES, 20), "/499/19/a"),
     "paths": (rule([f"/{n}/*" for n in range(20_000)]), "/19999/a"),
@@ -61,12 +65,16 @@ def test_the_middleware_takes_ten_times_a_snippets_rules(tmp_path):
         print(f"5,000 rules: peak {memory_kb(site.process.pid, 'VmHWM')} kB")
 
 
-@pytest.mark.parametrize(("count", "status"), [(150, 0), (15_000, 2)])
+@pytest.mark.parametrize(("count", "status"), [(600, 0), (15_000, 2)])
 def test_manifests(count, status, tmp_path):
-    each = (f'[[rule]]\ngroups = "g{n}-*"\ndirective = "warn"\n' for n in range(count))
-    (file := tmp_path / "policy.toml").write_text("".join(each))
+    (file := tmp_path / "policy.toml").write_text(group_rules(count))
     done = capped(*DOORSIGN, "kubernetes", "manifests", "--policy", file)
     assert (done.returncode, "the limit is 100,000" in done.stderr) == (status, bool(status))
+
+
+def test_a_real_server_follows_the_largest_manifests(tmp_path):
+    with kubernetes.cluster(tmp_path) as api, api.by_manifests(group_rules(600)):
+        assert " warn" in api.ask("alice", [*(f"team-{n}" for n in range(50)), "g599-a"])[0]
 
 
 def test_an_issuers_file(tmp_path):

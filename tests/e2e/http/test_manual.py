@@ -55,10 +55,14 @@ def test_nginx_keeps_the_sites_own_headers_and_captures(folder):
         location /host {{ return 200 "$1 $2 $3."; }}
         location ~ ^/file/(.*) {{ return 200 $1; }}"""
     with web.front("nginx", folder, free_port(), None, inner, outer) as site:
-        for path, text in [("/host", "shop eu ."), ("/file/a", "a")]:
-            response = site.get(path, "alice", headers={"Host": "shop.eu.test"})
+        for user, path, text in [
+            ("ci-7", "/host", "shop eu ."),  # so one of our expressions matches
+            ("alice", "/host", "shop eu ."),
+            ("ci-7", "/file/a", "a"),
+        ]:
+            response = site.get(path, user, headers={"Host": "shop.eu.test"})
             assert (response.text, response.headers[HSTS]) == (text, "max-age=60")
-            assert parse(signal_of(response)).directive == "deny"
+            assert bool(signal_of(response)) == (user == "alice")
         refusal = site.get(headers=AGENT)
         assert (refusal.status_code, refusal.headers[HSTS]) == (403, "max-age=60")
         download = site.get("/downloads/missing")

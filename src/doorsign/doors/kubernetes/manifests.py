@@ -44,16 +44,16 @@ def admission_policies(policy: Policy) -> list[Manifest]:
     variables |= {f"rule{rule.number}": test for rule, test in tests}
     matches = ", ".join(f"variables.rule{rule.number}" for rule, _ in tests)
     variables["first"] = f"[{matches}].indexOf(true)" if tests else "-1"
-    warnings, refusals = [], []
-    for place, (rule, _) in enumerate(tests):
-        other = f"variables.first != {place}"
-        if rule.signal:
-            texts = (rule.sentinel(), one_line(rule.notice))
-            warnings += [{"expression": other, "message": text} for text in texts if text]
-        if rule.refuses_agents:  # in one line, where anything after the sentinel would join it
-            text = one_line(f"{rule.notice} {REFUSAL} Signal: {rule.sentinel()}")
-            test = f"!variables.agent || {other}"
-            refusals.append({"expression": test, "message": text, "reason": "Forbidden"})
+    rules = {place: rule for place, (rule, _) in enumerate(tests) if rule.signal}
+    sentinels = {place: rule.sentinel() for place, rule in rules.items()}
+    notices = {place: one_line(rule.notice) for place, rule in rules.items() if rule.notice}
+    denials = {  # in one line, where anything after the sentinel would join it
+        place: one_line(f"{rule.notice} {REFUSAL} Signal: {rule.sentinel()}")
+        for place, rule in rules.items()
+        if rule.refuses_agents
+    }
+    warnings = [*_validations(sentinels), *_validations(notices)]
+    refusals = _validations(denials, "variables.agent && ", reason="Forbidden")
     return [
         *_bound("doorsign", "Warn", variables, warnings),
         *_bound("doorsign-refusals", "Deny", variables, refusals),
@@ -123,6 +123,17 @@ def _test(key: str, condition: Condition) -> str:
         pattern = f"(?s)^(?:{'|'.join(choices)})$"
         tests.append(f"name.matches({literal(pattern)})")
     return f"variables.{_NAMES[condition.attribute][0]}.exists(name, {' || '.join(tests)})"
+
+
+def _validations(texts: dict[int, str], condition: str = "", **more: str) -> list[Manifest]:
+    """One for each text, however many rules give it. It fails if the first to match is one."""
+    places: dict[str, list[int]] = {}
+    for place, text in texts.items():
+        places.setdefault(text, []).append(place)
+    return [
+        {"expression": f"!({condition}variables.first in {each})", "message": text, **more}
+        for text, each in places.items()
+    ]
 
 
 def _bound(
