@@ -84,11 +84,13 @@ def throughput(name, folder, args):
     (crowd := folder / "crowd.lua").write_text(CROWD)
     with ExitStack() as stack:
         started = sites(name, folder, stack)
+        for site in started.values():
+            site.get()  # gunicorn listens before it has a worker
         loads = {label: partial(rate, site, args.seconds) for label, site in started.items()}
         loads["crowd"] = partial(loads["bare"], "-s", crowd)
         loads[CROWDED] = partial(loads[CROWDED], "-s", crowd)
         warm = min(load() for load in loads.values())
-        rate(started[CROWDED], min(0.5 + 2500 / warm, 4), "-s", crowd)  # to write their records
+        rate(started[CROWDED], min(0.5 + 2500 / (warm + 1), 4), "-s", crowd)  # to write their records
         rates = interleaved(loads, args.rounds)
     shares = (
         ratio(rates[label], rates["crowd" if label == CROWDED else "bare"])
