@@ -49,7 +49,8 @@ async def serve(port, upstream, *identity):
         if identity:
             await loop.sock_recv(near, 8)
             near.send(b"S")
-        _, client = await loop.connect_accepted_socket(Side, near, **inward)
+        client = Side()  # with TLS, uvloop would return a protocol of its own
+        await loop.connect_accepted_socket(lambda: client, near, **inward)
         far = socket.create_connection(("127.0.0.1", int(upstream)))
         far.setblocking(False)
         if identity:

@@ -18,6 +18,7 @@ from pathlib import Path
 import pytest
 
 from doorsign import scan
+from doorsign.cli.dispatch import dispatch
 from doorsign.doors.daemon import raise_descriptor_limit
 from tests.e2e.postgres.conftest import start
 from tests.support import DOORSIGN, POLICY, eventually, memory_kb, records, require, run
@@ -106,14 +107,20 @@ def test_ten_thousand_connections_at_once(start):
         children = Path(f"/proc/{proxy.process.pid}/task/{proxy.process.pid}/children")
         workers = eventually(lambda: len(found := children.read_text().split()) == 2 and found)
         before = sum(map(memory_kb, workers))
-        crowd = [logged_in(stack.enter_context(unbound(proxy.port))) for _ in range(CROWD)]
-        for number, sock in enumerate(crowd):
-            assert answer(sock, str(number)) == [(b"D", b"%d\0" % number), (b"Z", b"I")]
+        crowd = []
+        while len(crowd) < CROWD:
+            batch = [stack.enter_context(unbound(proxy.port)) for _ in range(500)]
+            for sock in batch:
+                sock.sendall(startup() + query(str(sock.fileno())))
+            for sock in batch:
+                receive(sock, until=b"Z")
+                assert receive(sock, until=b"Z")[-2] == (b"D", b"%d\0" % sock.fileno())
+            crowd += batch
         each = (sum(map(memory_kb, workers)) - before) / CROWD
         spent = sum(map(processor_seconds, workers))
         time.sleep(2)
         idle = (sum(map(processor_seconds, workers)) - spent) / 2
-        assert len(proxy.sessions()) == CROWD
+        eventually(lambda: len(proxy.sessions()) == CROWD)
         began = time.monotonic()
         assert json.loads(proxy.control("halt", "--json").stdout)["reached"] == CROWD
         took = time.monotonic() - began
@@ -236,7 +243,7 @@ def test_the_server_killed_in_mid_result(start, tls):
 
 
 @pytest.mark.timeout(SOAK_SECONDS + 200)
-def test_a_policy_edit_and_a_halt_every_second_under_pgbench(start, server):
+def test_a_policy_edit_and_a_halt_every_second_under_pgbench(start, server, capsys):
     """Every fifth halt terminates one role's sessions, in the middle of their transactions."""
     server.client("pgbench", "-iq", "-s4")
     proxy = start(*server.tls_flags)
@@ -245,6 +252,11 @@ def test_a_policy_edit_and_a_halt_every_second_under_pgbench(start, server):
     def bank(user, *flags, seconds=SOAK_SECONDS):
         options = {"env": {"PGUSER": user}, "timeout": SOAK_SECONDS + 100, "check": user != "old"}
         return proxy.client("pgbench", "-n", "-T", seconds, *flags, **options)
+
+    def control(*words):
+        """In this process, so that a busy machine keeps the pace."""
+        assert dispatch([*words, "--state-dir", str(proxy.log.parent)]) == 0, capsys.readouterr()
+        capsys.readouterr()
 
     def be_terminated():
         ended = 0
@@ -273,9 +285,9 @@ def test_a_policy_edit_and_a_halt_every_second_under_pgbench(start, server):
             tick = len(memory)
             proxy.policy.write_text(POLICY.replace("production", f"edit-{tick}"))
             whom = ("--user", "old", "--terminate") if tick % 5 == 4 else ()
-            proxy.control("halt", *whom)
+            control("halt", *whom)
             if whom:
-                proxy.control("resume")
+                control("resume")
             memory.append(memory_kb(proxy.process.pid))
             time.sleep(max(0, end - SOAK_SECONDS + len(memory) - time.monotonic()))
     done = [int(re.search(r"processed: (\d+)", r.result().stdout)[1]) for r in (steady, fleeting)]
@@ -283,12 +295,14 @@ def test_a_policy_edit_and_a_halt_every_second_under_pgbench(start, server):
     totals = "abalance) from pgbench_accounts", "tbalance) from pgbench_tellers"
     totals += "bbalance) from pgbench_branches", "delta) from pgbench_history"
     sums = {server.value(f"select sum({each}") for each in totals}
-    edits, settled = proxy.stderr.read_text().count("loaded"), memory[len(memory) // 3]
+    edits, fifth = proxy.stderr.read_text().count("loaded"), len(memory) // 5
+    # Buffers come and go with the traffic. A leak would raise the least of each fifth.
+    spans = [(min(part := memory[n * fifth :][:fifth]), max(part)) for n in range(5)]
     print(f"{len(memory)} halts, of which each client heard {heard}; {edits} edits were loaded")
     print(f"{sum(done):,} transactions; {terminated.result()} runs terminated; balances: {sums}")
-    print(f"{compared.result()} results matched; {settled} kB at a third, {memory[-1]} at the end")
+    print(f"{compared.result()} results matched; least and most kB in each fifth: {spans}")
     assert len(sums) == 1
     assert server.value("select count(*) from pgbench_history") >= sum(done)
     assert min(heard, edits) > 0.6 * len(memory)
     assert terminated.result()
-    assert memory[-1] - settled < FLAT_KB
+    assert spans[-1][0] - spans[1][0] < FLAT_KB

@@ -1,3 +1,5 @@
+import weakref
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -37,6 +39,14 @@ def test_half_a_row_keeps_nothing_waiting_and_is_not_lost():
     framer.insert(OURS)
     framer.flush()
     assert sent == [OURS, half]
+
+
+def test_a_framer_that_has_ended_lets_go_of_its_caller():
+    framer, then = framing.Framer(write=len, hear=len), lambda: None
+    held = weakref.ref(then)
+    framer.insert(OURS, then)
+    del then
+    assert held() is None
 
 
 def test_only_the_servers_own_word_makes_a_session_idle():

@@ -76,6 +76,6 @@ class Framer:
         if self._ours and not self._ended:
             self._write(self._ours)
             self._ours = b""
-            if self._then:
-                self._ended = True
-                self._then()
+            if then := self._then:
+                self._ended, self._then = True, None  # it would keep the relay's buffers alive
+                then()
