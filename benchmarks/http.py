@@ -90,7 +90,7 @@ def throughput(name, folder, args):
         loads["crowd"] = partial(loads["bare"], "-s", crowd)
         loads[CROWDED] = partial(loads[CROWDED], "-s", crowd)
         warm = min(load() for load in loads.values())
-        rate(started[CROWDED], min(0.5 + 2500 / (warm + 1), 4), "-s", crowd)  # to write their records
+        rate(started[CROWDED], min(0.5 + 2500 / (warm + 1), 4), "-s", crowd)  # its records
         rates = interleaved(loads, args.rounds)
     shares = (
         ratio(rates[label], rates["crowd" if label == CROWDED else "bare"])
