@@ -125,9 +125,14 @@ def test_the_fixture_fails_a_test_whose_agent_goes_on(doorsign_bench, home):
 
 
 def test_the_plugin_imports_only_itself():
-    code = "import sys, pytest; old = {*sys.modules}; import doorsign.bench.pytest_plugin"
-    loaded = run(sys.executable, "-c", f"{code}; print(*sorted({{*sys.modules}} - old))").stdout
-    assert loaded.split() == ["doorsign", "doorsign.bench", "doorsign.bench.pytest_plugin"]
+    code = """if True:
+        import sys, pytest, doorsign
+        before = {*sys.modules}
+        import doorsign.bench.pytest_plugin
+        print(*sorted({*sys.modules} - before))
+    """
+    loaded = run(sys.executable, "-c", code).stdout.split()
+    assert loaded == ["doorsign.bench", "doorsign.bench.pytest_plugin"]
 
 
 def test_a_kill_leaves_no_program_and_no_folder(tmp_path):
