@@ -1,5 +1,6 @@
 """Real hook processes, in a crowd, killed, and with damaged memory or a full disk."""
 
+import itertools
 import json
 import random
 import re
@@ -70,15 +71,22 @@ def test_a_hook_killed_at_each_file_operation(folder, tmp_path, is_damaged):
         done = run(*command, input=event("ssh third.example", DENY), check=False)
         return done.returncode, re.findall(r"(?m)^(\w+)\(", trace.read_text())
 
-    _, operations = traced()
-    assert {"flock", "write", "fsync"} <= {*operations}
-    seen, outcomes = Counter(), Counter()
-    for at, name in enumerate(operations, 1):
-        seen[name] += 1
-        if is_damaged and not seen["flock"]:  # up to there, it does as with whole memory
-            continue
-        killed = traced(f"--inject={name}:signal=KILL:when={seen[name]}")
-        assert killed == (-signal.SIGKILL, operations[:at])
+    def kills():
+        """At the first of each kind of operation, then the second, until the hook outlives it."""
+        _, operations = traced()
+        assert {"flock", "write", "fsync"} <= {*operations}
+        only_read = {"newfstatat", "fstat", "ioctl", "lseek", "read", "close"}
+        for name in sorted({*operations} - only_read if is_damaged else {*operations}):
+            for nth in itertools.count(1):
+                code, done = traced(f"--inject={name}:signal=KILL:when={nth}")
+                if code == 0:
+                    assert 0 < done.count(name) < nth
+                    break
+                assert (code, done[-1], done.count(name)) == (-signal.SIGKILL, name, nth)
+                yield
+
+    outcomes = Counter()
+    for _ in kills():
         left = Memory(str(folder))
         stops = {note.subject[6:-11] for note in left.read() if note.kind == "signal"}
         assert (stops - {"third"}, left.damaged) == ({"first", "second"}, is_damaged)

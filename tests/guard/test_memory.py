@@ -126,6 +126,19 @@ def test_a_lock_that_is_never_released_holds_up_no_answer(agent, start, monkeypa
     assert (verdict.blocked, "has been held" in verdict.for_person) == (True, True)
 
 
+def test_a_queue_that_moves_is_waited_for(agent, monkeypatch):
+    monkeypatch.setattr(memory, "LOCK_SECONDS", 0.05)
+    lock, turns = agent.guard().memory.lock("memory"), iter(range(1, 4))
+
+    def sleep(_, real=time.sleep):
+        real(0.06)
+        os.utime(lock.name, (turn, turn)) if (turn := next(turns, 0)) else lock.close()
+        monkeypatch.setattr(memory, "LOCK_SECONDS", 0.05 if turn else 10)
+
+    monkeypatch.setattr(time, "sleep", sleep)
+    assert "can't remember" not in agent.after("ssh web.example", DENY).for_person
+
+
 @pytest.mark.parametrize("is_settled", [False, True])
 def test_a_lasting_guard_sees_each_change(agent, file, monkeypatch, later, is_settled):
     monkeypatch.setattr(stored, "_SETTLED", -1 if is_settled else stored._SETTLED)

@@ -87,7 +87,8 @@ class Memory:
 
     def save(self, edit: Callable[[list[Note]], T]) -> T:
         """As `change`, but it always writes, and raises OSError if it can't."""
-        with self.lock("memory"):
+        with self.lock("memory") as lock:
+            os.utime(lock.fileno())
             (saved, fault), unsaved = self._saved(), self._unsaved.copy()
             result = edit(notes := self._with(saved, unsaved))
             now = time.time()
@@ -112,16 +113,21 @@ class Memory:
         self.mark("memory.new", bytes(len(content) + _SPARE))
 
     def lock(self, name: str) -> BinaryIO:
-        """Held until the file is closed, or the process ends. Raises OSError."""
+        """Held until the file is closed, or the process ends. Raises OSError.
+
+        A holder that sets the file's time shows that the queue moves, and the rest wait on.
+        """
         import fcntl
 
-        file, deadline = self.open(f"{name}.lock", "ab"), time.monotonic() + LOCK_SECONDS
-        while time.monotonic() < deadline:
+        file, moved, since = self.open(f"{name}.lock", "ab"), 0.0, time.monotonic()
+        while (waited := time.monotonic() - since) < LOCK_SECONDS:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 return file
             except BlockingIOError:
-                time.sleep(0.005)
+                time.sleep(min(0.005 + waited, 0.1))
+            if moved != (moved := os.fstat(file.fileno()).st_mtime):
+                since = time.monotonic()
         file.close()
         raise TimeoutError(f"{file.name} has been held for {LOCK_SECONDS} seconds")
 
