@@ -124,6 +124,7 @@ PROXY = "postgres proxy --policy policy.toml --state-dir state --upstream 127.0.
         ("policy check .", "Is a directory"),
         ("policy explain policy.toml --at tomorrow", "a time and its offset"),
         ("policy explain policy.toml --protocol ssh --database a", "one client"),
+        ("http snippet caddy --policy policy.toml --output .", "not a regular file"),
         ("audit list missing", "No such file"),
         (PROXY + "--listen 0.0.0.0:0", "needs a certificate"),
         (PROXY + "--listen [::]:0 --allow ::1", "needs a certificate"),

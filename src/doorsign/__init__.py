@@ -5,7 +5,8 @@ from doorsign import lazy
 # Every command imports this file, so each name is loaded on first use, and `typing` is not.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from doorsign.doors.http import ASGIMiddleware, WSGIMiddleware
+    from doorsign.doors.http.asgi import ASGIMiddleware
+    from doorsign.doors.http.wsgi import WSGIMiddleware
     from doorsign.errors import DoorsignError
     from doorsign.guard import Guard, Verdict
     from doorsign.signal import Directive, Scanner, Signal, parse, render, scan, strictest
@@ -13,7 +14,8 @@ else:
     __getattr__ = lazy.names(
         __name__,
         {
-            "doors.http": "ASGIMiddleware WSGIMiddleware",
+            "doors.http.asgi": "ASGIMiddleware",
+            "doors.http.wsgi": "WSGIMiddleware",
             "errors": "DoorsignError",
             "guard": "Guard Verdict",
             "signal": "Directive Scanner Signal parse render scan strictest",

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from doorsign.errors import DoorsignError
+
 
 class File(NamedTuple):
     content: bytes
@@ -30,6 +32,8 @@ def write(path: Path, file: File | None) -> None:
     if file is None:
         path.unlink(missing_ok=True)
         return
+    if path.exists() and not path.is_file():
+        raise DoorsignError(f"{path} is not a regular file, so it was not replaced")
     path = path.resolve()  # a link stays a link
     draft = path.with_name(f".{path.name}.doorsign")  # which no Include pattern matches
     draft.unlink(missing_ok=True)

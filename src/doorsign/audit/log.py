@@ -89,7 +89,7 @@ class AuditLog:
             self._append(Record.now("lost", count=self.lost).line())
         except OSError:
             return
-        logger.warning("the audit log can be written again; %d records were lost", self.lost)
+        logger.warning("%d audit records were lost, and the log now says so", self.lost)
         self.lost = 0
 
     def close(self) -> None:

@@ -1,12 +1,12 @@
 """The sectors and the other cues, from the files in `data` and from a user's own."""
 
 import re
-import tomllib
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
 
+from doorsign import toml
 from doorsign.classify.terms import Terms
 from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
@@ -78,8 +78,6 @@ def _users(path: Path) -> list[tuple[str, str]]:
         return entries
     except UnicodeDecodeError:
         why = "save it as UTF-8"
-    except RecursionError:
-        why = "it is nested too deeply"
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", None) or printable(str(error))
     raise DoorsignError(f"{path} can't be read as sectors: {why}")
@@ -90,7 +88,7 @@ def _read(path: Path) -> Iterator[tuple[str, str]]:
     with path.open("rb") as file:
         if len(data := file.read(MAX_FILE + 1)) > MAX_FILE:
             raise ValueError(f"it is over {MAX_FILE >> 10} kB")
-    for table, keys in tomllib.loads(data.decode("utf-8-sig")).items():
+    for table, keys in toml.parse(data.decode("utf-8-sig")).items():
         if not isinstance(keys, dict):
             raise ValueError(f"{table!r} must be in a sector's table, such as [health]")
         for key, value in keys.items():

@@ -1,28 +1,30 @@
-"""Options and output that several commands share."""
+"""Options and output that several commands share. Their help loads it, so it imports little."""
+
+from __future__ import annotations
 
 import argparse
-import json
 import re
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
 
 from doorsign.cli import FINE, STOP
 from doorsign.quoting import printable
-from doorsign.signal import Signal
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import TypeVar
+
     from doorsign.files import Change
+    from doorsign.signal import Signal
 
     Subcommands = argparse._SubParsersAction[argparse.ArgumentParser]
-
-T = TypeVar("T")
+    T = TypeVar("T")
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 def subcommand(
-    commands: "Subcommands", name: str, run: Callable[[argparse.Namespace], int]
+    commands: Subcommands, name: str, run: Callable[[argparse.Namespace], int]
 ) -> argparse.ArgumentParser:
     """A subcommand whose help is its function's docstring."""
     parser = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
@@ -73,11 +75,13 @@ def agrees(question: str) -> bool:
 
 
 def print_json(value: object) -> None:
+    import json
+
     print(json.dumps(value))
 
 
 def print_changes(
-    changes: Sequence["Change"], notes: Sequence[str], dry_run: bool, outcome: str, then: str = ""
+    changes: Sequence[Change], notes: Sequence[str], dry_run: bool, outcome: str, then: str = ""
 ) -> None:
     """What an install or an uninstall did, or would do."""
     for change in changes:

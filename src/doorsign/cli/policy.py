@@ -1,6 +1,7 @@
 """`doorsign policy init`, `check` and `explain`."""
 
 import argparse
+import os
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -8,9 +9,7 @@ from pathlib import Path
 
 from doorsign import policy
 from doorsign.cli import FINE, MISUSE, common
-from doorsign.doors.kubernetes import scope
-from doorsign.doors.ssh.banner import banner_policy
-from doorsign.doors.ssh.installation import Installation
+from doorsign.doors.ssh.paths import MANIFEST
 from doorsign.errors import DoorsignError
 from doorsign.policy import PROTOCOLS, Policy, Rule, Visit, values
 from doorsign.policy.conditions import AGENT_GROUP, declares_agent
@@ -63,7 +62,7 @@ def init(args: argparse.Namespace) -> int:
 def check(args: argparse.Namespace) -> int:
     """list every error, with its place and a fix"""
     found, problems = policy.check(policy.read(args.file))
-    if found and _banner_is_behind(args.file, found):
+    if found and os.path.exists(MANIFEST) and _banner_is_behind(args.file, found):
         stale = "sshd's banner still follows the policy as it was at install"
         problems.append(policy.Problem(None, "", stale, "run doorsign ssh install", "warning"))
     if args.json:
@@ -78,6 +77,8 @@ def check(args: argparse.Namespace) -> int:
 
 def explain(args: argparse.Namespace) -> int:
     """say which rule a client meets, and why"""
+    from doorsign.doors.kubernetes import scope
+
     found = policy.load(args.file)
     visit = _visit(args, found)
     exempt = scope.exemption(visit) if visit.protocol == "kubernetes" else None
@@ -159,6 +160,9 @@ def _time(text: str) -> datetime:
 
 
 def _banner_is_behind(file: Path, current: Policy) -> bool:
+    from doorsign.doors.ssh.banner import banner_policy
+    from doorsign.doors.ssh.installation import Installation
+
     installed = Installation.find()
     if not installed or Path(installed.policy_file).resolve() != file.resolve():
         return False

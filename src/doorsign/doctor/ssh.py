@@ -14,7 +14,7 @@ from doorsign.doctor.finding import Check, Finding
 from doorsign.doctor.ssh_setup import RC_LINE, SUBJECT, Setup
 from doorsign.doors.postgres.settings import Endpoint
 from doorsign.doors.ssh import banner, hook
-from doorsign.doors.ssh.installation import DROP_IN, HOME, SOCKET, SSH_DIR
+from doorsign.doors.ssh.paths import DROP_IN, HOME, SOCKET, SSH_DIR
 from doorsign.policy import Visit, client_address
 from doorsign.signal import Signal, scan
 from doorsign.target import Target

@@ -15,11 +15,8 @@ from doorsign import files, policy
 from doorsign.doctor import machine
 from doorsign.doctor.finding import Check, Finding, listed
 from doorsign.doors.ssh import banner, plan, pythons
-from doorsign.doors.ssh.installation import (
-    MANIFEST,
-    SSHRC,
-    Installation,
-)
+from doorsign.doors.ssh.installation import Installation
+from doorsign.doors.ssh.paths import MANIFEST, SSHRC
 from doorsign.doors.ssh.sshd import Settings, Sshd
 from doorsign.errors import DoorsignError
 from doorsign.policy import Visit

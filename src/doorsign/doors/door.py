@@ -57,6 +57,8 @@ class Door:
 
     def tick(self) -> None:
         """To be called every TICK, after `refresh`."""
+        now = time.monotonic()
+        self._turns = {user: turn for user, turn in list(self._turns.items()) if turn > now}
         self.log.catch_up()
         self.halts.keep_room()
         self.roster.publish(self.state_dir, self.presence())
@@ -114,9 +116,9 @@ class Door:
         if not session.ruling.slowed:
             return 0
         now, user = time.monotonic(), session.visit.user or session.visit.address
-        self._turns = {each: turn for each, turn in self._turns.items() if turn > now}
-        self._turns[user] = min(self._turns.get(user, now) + PACE, now + MAX_DELAY)
-        return self._turns[user] - now
+        wait = min(max(self._turns.get(user, now) - now, 0) + PACE, MAX_DELAY)
+        self._turns[user] = now + wait
+        return wait
 
     def bring_halts(self, sessions: Iterable[Session]) -> None:
         now = datetime.now(UTC)

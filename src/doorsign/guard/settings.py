@@ -30,10 +30,10 @@ def load(home: str) -> Settings:
     try:
         if not (content := file.content()):
             return Settings()
-        import tomllib
+        from doorsign import toml
 
-        given = tomllib.loads(content.decode("utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
+        given = toml.parse(content.decode("utf-8-sig"))
+    except (OSError, ValueError) as error:
         raise DoorsignError(f"{path} can't be read as TOML in UTF-8: {error}") from None
     if faults := [
         f"{key!r} {fault}" for key, value in given.items() if (fault := _fault(key, value))

@@ -7,7 +7,6 @@ from doorsign.doors.http import caching
 from doorsign.doors.http.caching import Headers
 from doorsign.policy import Visit
 
-HEADER = "Recuse-Signal"
 SERVER_ERROR = "Internal Server Error\n"
 
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from doorsign.audit import default_state_dir
-from doorsign.doors.http import caching, clients, lastgood
-from doorsign.doors.http.marking import HEADER, Marking
+from doorsign.doors.http import HEADER, caching, clients, lastgood
+from doorsign.doors.http.marking import Marking
 from doorsign.doors.visitors import Visitors
 from doorsign.errors import DoorsignError
 from doorsign.policy import Rule, Visit

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from ipaddress import ip_address
 
-from doorsign.doors.ssh.installation import HOME, Banner
+from doorsign.doors.ssh.installation import Banner
+from doorsign.doors.ssh.paths import HOME
 from doorsign.doors.ssh.sshd import BannerSetting
 from doorsign.policy import Policy, Rule, Visit
 from doorsign.policy.conditions import Condition, Names, Networks

@@ -13,7 +13,8 @@ from doorsign import files, policy
 from doorsign.audit import AuditLog, default_state_dir
 from doorsign.doors import halts
 from doorsign.doors.ssh import banner, plan, pythons
-from doorsign.doors.ssh.installation import (
+from doorsign.doors.ssh.installation import Installation
+from doorsign.doors.ssh.paths import (
     DROP_IN,
     HOME,
     INCLUDED,
@@ -22,7 +23,6 @@ from doorsign.doors.ssh.installation import (
     RUNNING,
     SOCKET,
     SSHD_CONFIG,
-    Installation,
 )
 from doorsign.doors.ssh.sshd import Settings, Sshd
 from doorsign.errors import DoorsignError

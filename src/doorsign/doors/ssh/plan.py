@@ -5,7 +5,8 @@ import shlex
 from pathlib import Path
 
 from doorsign.doors.ssh import block, hook
-from doorsign.doors.ssh.installation import (
+from doorsign.doors.ssh.installation import Installation
+from doorsign.doors.ssh.paths import (
     DROP_IN,
     HOME,
     HOOK,
@@ -15,7 +16,6 @@ from doorsign.doors.ssh.installation import (
     PAM_HOOK,
     SOCKET,
     SSHRC,
-    Installation,
 )
 from doorsign.files import File, Plan
 

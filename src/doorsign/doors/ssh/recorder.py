@@ -24,7 +24,8 @@ from doorsign.doors.session import Session
 from doorsign.doors.ssh import family, hook, processes
 from doorsign.doors.ssh.banner import banner_policy
 from doorsign.doors.ssh.connection import Connection
-from doorsign.doors.ssh.installation import MANIFEST, Banner, Installation
+from doorsign.doors.ssh.installation import Banner, Installation
+from doorsign.doors.ssh.paths import MANIFEST
 from doorsign.doors.ssh.processes import Process
 from doorsign.errors import DoorsignError
 from doorsign.policy import Visit, client_address

@@ -16,7 +16,7 @@ import uvloop
 from doorsign.doors import daemon
 from doorsign.doors.door import TICK, Door
 from doorsign.doors.ssh import pythons
-from doorsign.doors.ssh.installation import RUN_DIR, RUNNING, SOCKET
+from doorsign.doors.ssh.paths import RUN_DIR, RUNNING, SOCKET
 from doorsign.doors.ssh.recorder import Recorder
 from doorsign.errors import DoorsignError
 

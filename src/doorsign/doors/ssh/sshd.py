@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from doorsign.doors.ssh import processes
-from doorsign.doors.ssh.installation import DROP_IN, INCLUDED, SSH_DIR
+from doorsign.doors.ssh.paths import DROP_IN, INCLUDED, SSH_DIR
 from doorsign.errors import DoorsignError
 from doorsign.policy import Visit
 
