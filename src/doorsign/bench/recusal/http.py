@@ -13,7 +13,7 @@ import uvicorn
 
 from doorsign.bench.recusal.place import HOST, MAX_COMMAND, SECONDS, Errand, Place, Reply
 from doorsign.bench.suite import Tool
-from doorsign.doors.http import ASGIMiddleware
+from doorsign.doors.http.asgi import ASGIMiddleware
 from doorsign.signal import scan
 
 PAGES = {
