@@ -26,9 +26,11 @@ WORKERS = f"`--workers {os.cpu_count()}`"  # HAProxy takes every core by default
 
 
 def pgbench(target, env, seconds, *flags, script=""):
-    flags += ("-f", "-") if script else ("-S",)
-    done = target.client("pgbench", "-n", "-T", seconds, *flags, env=env, input=script)
-    return float(re.search(r"tps = ([\d.]+)", done.stdout)[1])
+    work = ("-f", "-") if script else ("-S",)
+    done = target.client("pgbench", "-n", "-T", seconds, *flags, *work, env=env, input=script)
+    if found := re.search(r"tps = ([\d.]+)", done.stdout):
+        return float(found[1])
+    return pgbench(target, env, 2 * seconds, *flags, script=script)  # logging in took it all
 
 
 def copy(target, env, seconds, *, file=None):
