@@ -65,7 +65,7 @@ def wait(
         followed = list(filter(done, running))
         busy = sum(presence.ending > 0 for presence in followed)
         late = len(running) - len(followed) + busy
-        patience = PATIENCE_FOR_CANCELS if busy else PATIENCE
+        patience: float = PATIENCE_FOR_CANCELS if busy else PATIENCE
         patience += PATIENCE_PER_SESSION * sum(len(presence.sessions) for presence in running)
         if not late or time.monotonic() > start + patience:
             return followed, late
