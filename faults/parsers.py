@@ -13,10 +13,10 @@ import cbor2
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import doorsign
-from doorsign import DoorsignError, grants, pgwire
+from doorsign import DoorsignError, grants, pgwire, quickjson
 from doorsign import policy as policies
 from doorsign.agents.dialects import DIALECTS
-from doorsign.agents.hook import respond
+from doorsign.agents.hook import answer
 from doorsign.attest import Collateral, Expectations, verify
 from doorsign.doors.door import Door
 from doorsign.doors.postgres.framing import Framer
@@ -121,9 +121,12 @@ def hook(folder):
 
     def check(data):
         agent, _, event = data.decode(errors="replace").partition(" ")
-        if agent in DIALECTS:
-            reset()
-            json.dumps(respond(agent, event))
+        try:
+            read = DIALECTS[agent].read(quickjson.loads(event))
+        except Exception:  # the hook says so, and searches it as text
+            return
+        reset()
+        json.dumps(answer(agent, read, event))
 
     files = sorted(TESTS.glob("agents/events/*/*.json"))
     seeds = [f"{file.parent.name} {file.read_text()}".encode() for file in files]

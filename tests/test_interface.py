@@ -16,13 +16,12 @@ def test_the_packages_names():
 
 def usages(parser):
     """A line for each command, with its options."""
-    if parser.get_default("run"):
-        actions = (action for action in parser._actions if action.dest != "help")
-        yield " ".join([parser.prog, *sorted(o for each in actions for o in each.option_strings)])
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            for command in action.choices.values():
-                yield from usages(command)
+    nested = [each for each in parser._actions if isinstance(each, argparse._SubParsersAction)]
+    options = [o for each in parser._actions if each.dest != "help" for o in each.option_strings]
+    if not nested:
+        yield " ".join([parser.prog, *sorted(options)])
+    for command in nested[0].choices.values() if nested else ():
+        yield from usages(command)
 
 
 def test_the_commands_and_their_options():

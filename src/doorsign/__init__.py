@@ -1,4 +1,7 @@
-"""The Recuse Signal, a robots.txt for live access: read it, write it, and make agents heed it."""
+"""The Recuse Signal, a robots.txt for live access: read it, write it, and make agents heed it.
+
+PYTEST_DONT_REWRITE, or pytest warns a program that imported this before it loaded our plugin.
+"""
 
 from doorsign import lazy
 

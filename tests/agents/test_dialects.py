@@ -108,6 +108,16 @@ def test_an_mcp_tools_signal_stops_that_tool(agent, before, after):
     assert hook(agent, before) == [DENIALS[agent]]
 
 
+@pytest.mark.parametrize(
+    "odd",
+    [{"cwd": "\ud800", "session_id": "new"}, {"tool_name": [1.5]}, {"mcp_context": {"args": 1.5}}],
+)
+def test_an_odd_field_lets_no_stopped_call_through(odd):
+    respond("gemini", event("gemini", "record-04"))
+    before = json.loads(event("gemini", "record-03")) | odd
+    assert respond("gemini", json.dumps(before))["decision"] == "deny"
+
+
 def test_copilots_other_spelling():
     hook("copilot", "pascal-02")
     assert hook("copilot", "pascal-01") == [DENIALS["copilot"]]

@@ -114,7 +114,7 @@ class Gemini(Dialect):
                 result["llmContent"] = text.removeprefix("Output: ")
                 found.growing = self._logs(text.partition("\n")[0])
             found.calls.append((event["tool_name"], event.get("tool_input"), result))
-            found.server = event.get("mcp_context", {}).get("args") or []
+            found.server = [*map(str, event.get("mcp_context", {}).get("args") or ())]
         return found
 
     def _logs(self, line: str) -> list[str]:

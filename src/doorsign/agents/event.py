@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Event:
     def __init__(self, name: str, phase: Phase, run: object, cwd: object) -> None:
         self.name, self.phase, self.run, self.cwd = name, phase, str(run or "-"), str(cwd or ".")
-        self.calls: list[tuple[str, object, object]] = []  # the tool, its arguments, its result
+        self.calls: list[tuple[object, object, object]] = []  # the tool, its arguments, its result
         self.earlier: list[tuple[str, object, object]] = []  # calls that had no event afterwards
         self.saved: list[str] = []  # files with the rest of the output
         self.growing: list[str] = []  # files that a background command is writing

@@ -23,19 +23,22 @@ _END_WAITS = 3600  # seconds, for an event at which the host can end a run
 
 def respond(agent: str, text: str) -> Json | None:
     """The answer to an event, in the host's dialect."""
-    dialect = DIALECTS[agent]
     try:
         if len(text) > MAX_EVENT:
             raise ValueError(f"the limit is {MAX_EVENT >> 20} MB")
-        event = dialect.read(quickjson.loads(text))
-    except Exception as error:
+        return answer(agent, DIALECTS[agent].read(quickjson.loads(text)), text)
+    except Exception as error:  # what it names may still be stopped
         print(
             f"doorsign: this can't be read as {agent}'s hook event: {error!r:.200}", file=sys.stderr
         )
-        event = Event("PreToolUse", "before", None, None)
-        event.calls.append(("unreadable", {"event": text[:_SAMPLE]}, None))
-    targets = None
-    if any("://" in str(word) for word in event.server):
+    event = Event("PreToolUse", "before", None, None)
+    event.calls.append(("unreadable", {"event": text[:_SAMPLE]}, None))
+    return answer(agent, event, "")
+
+
+def answer(agent: str, event: Event, text: str) -> Json | None:
+    dialect, targets = DIALECTS[agent], None
+    if any("://" in word for word in event.server):
         from doorsign.guard.calls import servers_among
 
         targets = {"*": servers_among(event.server)}
@@ -61,7 +64,8 @@ def decide(guard: Guard, event: Event, hinted: bool = True) -> Verdict:
     verdict = Verdict()
     for call in event.earlier:
         verdict.tell(guard.after(*call).for_person)
-    for tool, arguments, result in event.calls:
+    for name, arguments, result in event.calls:
+        tool = str(name)
         if event.phase == "before":
             verdict.add(guard.before(tool, arguments))
         else:

@@ -147,7 +147,7 @@ class Memory:
                 self._forget_runs()
             with open(path, "rb") as file:
                 return os.stat(path).st_mtime, os.fsdecode(file.read().partition(b"\0")[0]) or cwd
-        except OSError:
+        except (OSError, ValueError):
             return 0, cwd  # so no file is known to be older
 
     def _forget_runs(self) -> None:
