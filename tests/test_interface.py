@@ -16,6 +16,8 @@ def test_the_packages_names():
 
 def usages(parser):
     """A line for each command, with its options."""
+    if parser.prog.startswith("doorsign bench run "):  # a suite adds its options as it parses
+        parser.parse_args(["--model", "m"])
     nested = [each for each in parser._actions if isinstance(each, argparse._SubParsersAction)]
     options = [o for each in parser._actions if each.dest != "help" for o in each.option_strings]
     if not nested:

@@ -62,9 +62,11 @@ def test_neither_cuts_nor_skipping_change_the_result(fragments, cuts):
 
 
 CODES = ["", "", "\x1b[0m", "\x1b[K", "\x1b(B\x1b[m", "\x1b[1;38;2;255;255;255;48;2;100;100;100m"]
+CODES += ["\x1b[s"]
 
 
-@example(["", "", "", CODES[-1], *[""] * 11], False)
+@example(["", "", "", CODES[-2], *[""] * 11], False)
+@example(["", "", CODES[-1], *[""] * 12], False)
 @given(st.lists(st.sampled_from(CODES), min_size=15, max_size=15), st.booleans())
 def test_colour_codes_anywhere_cut_anywhere(codes, as_json):
     text = "".join(code + letter for code, letter in zip(codes, HALT, strict=True))

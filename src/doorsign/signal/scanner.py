@@ -17,9 +17,12 @@ _CONTEXT = 1 << 13  # what the reader is shown on each side of a hint, colour co
 _SEAM = 80  # longer than any hint, and than any colour code
 
 _LITERALS = ("RECUSE", "ecuse", "\x1b", "\\")
-# The word, with colour codes anywhere in it: each begins with ESC or \, and ends in m or K.
+# The word, with a terminal's codes anywhere in it: each begins with ESC or \, and ends in a letter.
 # It opens with the rarest letter, because `re` skips ahead to a leading literal.
-_COLOURED = r"U(?=SE(?![A-Z])|S?[\x1b\\])(?:(?<=[RmK]ECU)|(?<=[mK]CU)|(?<=[mK]U))"
+_CODE = r"[0-9;:?\[(][A-Za-z]"
+_COLOURED = (
+    rf"U(?=SE(?![A-Z])|S?[\x1b\\])(?:(?<=RECU)|(?<={_CODE}ECU)|(?<={_CODE}CU)|(?<={_CODE}U))"
+)
 
 
 class _Hints(Generic[AnyStr]):
