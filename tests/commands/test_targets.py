@@ -296,3 +296,17 @@ def test_a_program_keeps_its_name_however_it_is_started(reach, one, other):
 def test_test_runs(reach, command):
     found = reach(command)
     assert (found.tests, found.programs) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("command", "text"),
+    [
+        *(("kubectl get po", text) for text in ("a: [", "- a", "hello", "contexts: 3")),
+        ("kubectl get po", KUBE.replace('"https://dev.example:6443"', "null")),
+        ("psql service=live", "[live]\nhost db.example\n"),
+        ("psql service=live", "[live]\nldap://ldap.example/dc=example?description?one\n"),
+    ],
+)
+def test_a_file_that_cannot_be_followed_leaves_the_target_unknown(reach, command, text):
+    found = reach(command, {"~/.kube/config": text, "~/.pg_service.conf": text})
+    assert (found.targets, len(found.programs)) == ([], 1)

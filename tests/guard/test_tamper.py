@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from doorsign import Guard
@@ -80,3 +82,13 @@ def test_file_tools(blocked, home, project):
     assert not blocked("Edit", file_path=settings, old_string='"dark"', new_string='"light"')
     assert not blocked("Write", file_path="README.md", content="doorsign guard allow ~/guard")
     assert not blocked("Read", file_path=settings)
+
+
+@pytest.mark.parametrize("protect", ["~/keep", ["~/keep/"], [Path("~/keep")]])
+def test_paths_as_people_give_them(home, project, protect):
+    guard = Guard(home="~/own", cwd=project, protect=protect, tell=None)
+    assert guard.memory.home == f"{home}/own"
+    assert guard.before("Bash", b'{"command": "rm ~/keep/a"}').blocked
+    assert not guard.before("Bash", {"command": "rm ~/other"}).blocked
+    inside = Guard(cwd="~/keep", protect=protect, tell=None)
+    assert inside.before("Bash", {"command": "echo > a"}).blocked

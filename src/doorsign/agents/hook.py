@@ -6,11 +6,11 @@ import os
 import sys
 import time
 
-from doorsign import quickjson
 from doorsign.agents.dialects import DIALECTS
 from doorsign.agents.event import Event
 from doorsign.guard import Guard, Verdict
 from doorsign.guard.notes import Note
+from doorsign.quickjson import loads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def respond(agent: str, text: str) -> Json | None:
     try:
         if len(text) > MAX_EVENT:
             raise ValueError(f"the limit is {MAX_EVENT >> 20} MB")
-        return answer(agent, DIALECTS[agent].read(quickjson.loads(text)), text)
+        return answer(agent, DIALECTS[agent].read(loads(text)), text)
     except Exception as error:  # what it names may still be stopped
         print(
             f"doorsign: this can't be read as {agent}'s hook event: {error!r:.200}", file=sys.stderr

@@ -4,7 +4,7 @@ Codex sends no event for a command that is still running when its tool returns, 
 has seen what it printed so far.
 """
 
-from doorsign import quickjson
+from doorsign.quickjson import loads
 
 _TAIL = 1 << 18  # bytes
 _RUNNING = "Process running with session ID "
@@ -25,7 +25,7 @@ def unreported(path: str) -> list[tuple[str, object, object]]:
     found: list[tuple[str, object, object]] = []
     for line in tail.splitlines():
         try:
-            item = quickjson.loads(line.decode())["payload"]
+            item = loads(line.decode())["payload"]
             if item["type"] == "function_call" and item["name"] == "exec_command":
                 arguments[item["call_id"]] = item["arguments"]
             elif item["type"] == "function_call_output":

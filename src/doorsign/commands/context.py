@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar, cast
 
+from doorsign.commands.names import ADDRESS_WORDS
 from doorsign.commands.reach import UNKNOWN, Contact, Prints, Reach, UnclearError
 from doorsign.errors import DoorsignError
 from doorsign.target import Target
@@ -19,7 +20,7 @@ _DOTENV = (
     r"""(?m)^[ \t]*(?:export[ \t]+)?([\w.]+)[ \t]*(?:=|: )[ \t]*"""
     r"""(?:['`]([^'`\n]*)['`]|"([^"\n]*)"|((?:[^\s]|[ \t]+(?=[^\s#]))*+))"""
 )
-_ADDRESS_VARIABLE = r"\b[A-Z_]{0,40}(?:UR[LI]|DSN|HOST|SERVER|ENDPOINT)[A-Z_]{0,40}\b"
+_ADDRESS_VARIABLE = rf"\b[A-Z_]{{0,40}}(?:{'|'.join(ADDRESS_WORDS)})[A-Z_]{{0,40}}\b"
 _VARIABLE = r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)"
 
 T = TypeVar("T")

@@ -62,7 +62,8 @@ def _server(name: str, options: Options, context: Context) -> str:
             or next(filter(None, (config.get("current-context") for config in configs)), "")
         )
         cluster = options.last("cluster") or entry("context", current)["cluster"]
-        return str(entry("cluster", cluster)["server"])
+        server = str(entry("cluster", cluster)["server"])
+        return "" if server == "null" else server  # the loader leaves every value as text
     except (LookupError, TypeError, AttributeError, StopIteration):
         raise UnclearError from None
 

@@ -89,19 +89,27 @@ PLAIN = (
     | _set("git make cargo ruff mypy tsc eslint prettier")
     | {"npm test", "go test", "go build", "go vet"}
 )
+ADDRESS_WORDS = ("URL", "URI", "DSN", "HOST", "SERVER", "ENDPOINT")  # in a variable's name
+_HIDING = ("$", "(", "`", "{", "-exec", "-ok", *ADDRESS_WORDS)
+
+
+def is_among(argv: list[str], programs: frozenset[str]) -> bool:
+    return argv[0] in programs or " ".join(argv[:2]) in programs
 
 
 def is_plain(command: str, programs: frozenset[str] = PLAIN) -> bool:
     """Whether all that the guard could learn of a command is spelled in its words.
 
-    It isn't where there is an expansion, or a program that may run a script.
+    It isn't where there is an expansion, or a program that may run a script or its input.
     """
-    if any(mark in command for mark in ("$", "(", "`", "{", "-exec")):
+    if any(mark in command for mark in _HIDING):
         return False
-    for mark in ";|&":
-        command = command.replace(">&", ">").replace(mark, "\n")
-    starts = (line.split(None, 2)[:2] for line in command.split("\n") if line.strip())
-    return all(start[0] in programs or " ".join(start) in programs for start in starts)
+    command = command.replace(">&", ">").replace("&", "\n").replace(";", "\n")
+    return all(
+        is_among(line.split(None, 2), _LOCAL if "<" in line or (pipes and not at) else programs)
+        for pipes, part in enumerate(command.split("|"))
+        for at, line in enumerate(filter(str.strip, part.split("\n")))
+    )
 
 
 def without_documents(command: str) -> str:

@@ -92,9 +92,12 @@ def services(context: Context) -> dict[str, dict[str, str]]:
         for line in map(str.strip, (context.read(file) or "").splitlines()):
             if line.startswith("["):
                 found.setdefault(line[1:].partition("]")[0], section := {})
-            elif not line.startswith("#"):
-                key, _, value = line.partition("=")
-                section.setdefault(key.strip(), value.strip())
+            elif line and not line.startswith("#"):
+                key, equals, value = map(str.strip, line.partition("="))
+                if equals and key.isidentifier():
+                    section.setdefault(key, value)
+                else:  # a fault, or an LDAP look-up
+                    section.setdefault("host", UNKNOWN)
     return found
 
 

@@ -33,7 +33,7 @@ def program(
     reach.vague |= vague or UNKNOWN in path
     security.read(argv, context)
     _mention(" ".join(argv), context)
-    if base not in names.TEST_RUNNERS:
+    if not names.is_among([base, *argv[1:2]], names.PLAIN):  # which only test or check a file
         for file in (word for word in operands[:3] if re.search(_SOURCE, word)):
             _mention(context.new_text(file), context)
     if "/" in path:
@@ -93,9 +93,8 @@ def _is_test(path: str, base: str, operands: Sequence[str]) -> bool:
     if base in names.TEST_RUNNERS:
         return True
     if base in names.TASK_RUNNERS:
-        builds = base.startswith(("mvn", "gradle")) and {"build", "install", "package"} & {
-            *operands
-        }
-        return bool(builds) or any(map(is_test_task, operands[:4]))
+        is_java = base.startswith(("mvn", "gradle"))
+        builds = is_java and not {"build", "install", "package"}.isdisjoint(operands)
+        return builds or any(map(is_test_task, operands[:4]))
     in_tests = os.path.basename(os.path.dirname(path)) in ("test", "tests")
     return in_tests or bool(re.search(_TEST_FILE, base)) or operands[:1] in (["test"], ["spec"])

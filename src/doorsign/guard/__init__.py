@@ -11,7 +11,7 @@ import time
 
 from doorsign.guard import tools
 from doorsign.guard.glance import Glance
-from doorsign.guard.memory import Memory, default_home
+from doorsign.guard.memory import Memory, absolute, default_home
 from doorsign.guard.stored import Stored
 from doorsign.guard.verdict import Verdict
 
@@ -51,7 +51,7 @@ class Guard:
         tell: Callable[[str], object] | None = _to_stderr,
         home: str | os.PathLike[str] | None = None,
         cwd: str | os.PathLike[str] | None = None,
-        protect: Sequence[str] = (),
+        protect: Sequence[str | os.PathLike[str]] = (),
         security_test: bool = False,
         ask: Callable[[str], bool] | None = None,
         resolve: Sequence[str] = (),
@@ -59,12 +59,12 @@ class Guard:
         self.run = run or os.urandom(8).hex()
         self.halted = False  # a verdict has asked to end the run
         self.env = dict(os.environ)
-        self.cwd = os.path.abspath(cwd or ".")
-        self.memory = Memory(os.path.abspath(home) if home else default_home())
-        self.protected = [self.memory.home, *protect]
-        self.started, self.started_in = (
-            self.memory.begin(run, self.cwd) if run else (time.time(), self.cwd)
-        )
+        self.cwd = absolute(cwd or ".")
+        self.memory = Memory(absolute(home) if home else default_home())
+        paths = [protect] if isinstance(protect, str | os.PathLike) else protect
+        self.protected = (self.memory.home, *map(absolute, paths))
+        start = self.memory.begin(run, self.cwd) if run else (time.time(), self.cwd)
+        self.started, self.started_in = start
         self.targets = targets or {}
         if self.targets:
             from doorsign.guard.calls import declared
@@ -106,7 +106,7 @@ class Guard:
     def before(self, tool: str, arguments: object = None, *, wait: bool = True) -> Verdict:
         """May this call run? Under a throttle it sleeps, unless `wait` is false."""
         named, glance = _named(arguments), self.glance()
-        inside = self.cwd.startswith(self.memory.home)
+        inside = self.cwd.startswith(self.protected)
         harmless = not inside and glance.harmless(tool, named, self.may_be_a_test())
         # What is left to check is the declared targets, and their verdict rests on the notes alone.
         facts = (tool, glance, int(time.monotonic())) if self.targets else None
@@ -184,6 +184,8 @@ def _may_hold_a_signal(result: object, arguments: object) -> bool:
 
 def _named(arguments: object) -> Mapping[str, object]:
     """Arguments as a mapping. Some hosts give them as JSON text, or as one string."""
+    if isinstance(arguments, bytes):
+        arguments = arguments.decode(errors="replace")
     if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
         from doorsign.quickjson import loads
 

@@ -10,11 +10,11 @@ from doorsign.commands import security
 from doorsign.commands.context import Context, port, url
 from doorsign.commands.reach import Aim, Contact, Prints, Reach, UnclearError
 from doorsign.commands.scanners import SCANNERS
+from doorsign.errors import DoorsignError
 from doorsign.guard import tools
 from doorsign.guard.subjects import URLS
 from doorsign.target import Target
 
-_FOLDER_KEYS = ("workdir", "cwd", "directory", "dir_path", "working_directory")
 _ADDRESS_KEY = r"(?i)ur[li]s?$|dsn|endpoint|conn|address|target|^input$|host|server"
 _CODE_KEY = r"(?i)code|script|command|cmd|source|program|expression|arg|input|event"
 _FETCHERS = {"fetch", "browse", "navigate", "scrape"}
@@ -36,6 +36,8 @@ def reach_of(
 
 def declared(tool: str, targets: Mapping[str, str | Sequence[str]]) -> list[Contact]:
     """The targets that the program around the guard gave for this tool. A bad one is an error."""
+    if not hasattr(targets, "items"):
+        raise DoorsignError('give targets by tool name, as {"sql_*": "postgres://db.example"}')
     return [
         Contact(target, _prints(tool))
         for pattern, urls in targets.items()
@@ -60,8 +62,7 @@ def servers_among(words: Iterable[object]) -> list[str]:
         if found := re.search(r"\b(?:postgres(?:ql)?(?:\+\w+)?|ssh)://\S+", str(word)):
             with suppress(UnclearError):
                 _address(found[0], "messages", context)
-    found_targets = (contact.target for contact in context.reach.contacts)
-    return [target.with_user for target in found_targets]
+    return [contact.target.with_user for contact in context.reach.contacts]
 
 
 def _read(
@@ -72,8 +73,7 @@ def _read(
     if kind == "shell":
         from doorsign.commands import shell
 
-        folder = next((arguments[key] for key in _FOLDER_KEYS if arguments.get(key)), ".")
-        return shell.reach_of(command, env, context.path(str(folder)), started)
+        return shell.reach_of(command, env, context.path(tools.folder_of(arguments)), started)
     reach = context.reach
     if kind == "writes":
         reach.changed = dict.fromkeys(map(context.path, tools.written_paths(arguments)))

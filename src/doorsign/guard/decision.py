@@ -48,9 +48,8 @@ class Decision:
 
     def _earlier(self, note: Note) -> Note | None:
         at = self._places.get(note.fact)
-        return (
-            self.notes[at] if at is not None and self.notes[at].holds(self.run, self.now) else None
-        )
+        old = None if at is None else self.notes[at]
+        return old if old and old.holds(self.run, self.now) else None
 
     def learn(
         self, subject: str, signal: Signal, run_only: bool = False, probe: str = "", alias: str = ""

@@ -13,6 +13,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
+_OWN = {"doorsign", "memory", "settings"}
+_REMOVERS = ("rm", "rmdir", "mv")  # which may take a folder that holds the guard's
+
 
 class Glance:
     """What the notes mean for one run. It is kept until they change, or one of them runs out."""
@@ -26,7 +29,7 @@ class Glance:
         self.damage_told = any((note.kind, note.subject) == DAMAGE_TOLD for note in held)
         # Without one of these words, a call can't name the guard's files.
         parts = (part for path in protected for part in path.split("/")[-2:])
-        self._own = {"doorsign", "memory", *(w for part in parts for w in names.words(part)[:1])}
+        self._own = _OWN | {word for part in parts for word in names.words(part)[:1]}
         # Without one of these, it can't name a server or a program whose signal is in force.
         self._heard = {word for note in held if note.kind == "signal" for word in _words_of(note)}
         # Nor can a cluster's client, unless that source is a cluster or a site.
@@ -51,16 +54,17 @@ class Glance:
         if kind == "shell":
             text = names.without_documents(tools.command_of(arguments))[: names.MAX_SCRIPT + 1]
             is_wary = self._heard or is_test or self._was_tested  # so scripts must be read
-            hands_on = "--" in text.split()  # as to `kubectl exec`
-            plain = not is_wary or names.is_plain(text, names.PLAIN if hands_on else self._plain)
+            plain = not is_wary or names.is_plain(text, self._plain)
+            plain &= self._own.isdisjoint(names.words(tools.folder_of(arguments)))
         else:
             text = f"{' '.join(tools.name_words(tool))} {tool} {tools.text_of(arguments)}"
-            text = text.replace('"', " ").replace("'", " ")  # as in f"db.example"
             plain = not any(key in arguments for key in (*tools.HOST_KEYS, "command", "cmd"))
         if not plain or len(text) > names.MAX_SCRIPT:
             return False
-        words = set(names.words(text))
-        return all(map(words.isdisjoint, (self._own, self._heard, names.HINTS)))
+        # A quote or an escape may join words, as a shell has it, or part them, as in f"db.example".
+        parted = text.replace("\\n", " ").replace('"', " ").replace("'", " ")
+        words = {word for each in {text, parted} for word in names.words(each)}
+        return all(map(words.isdisjoint, (self._own, self._heard, names.HINTS, _REMOVERS)))
 
 
 def size_of(path: str) -> int:
@@ -72,7 +76,6 @@ def _words_of(signal: Note) -> list[str]:
     kind, _, name = signal.subject.partition(":")
     if kind in ("command", "tool"):
         return [kind, *names.words(os.path.basename(name))]
-    authority = names.words(
-        name.lstrip("/").partition("/")[0]
-    )  # on this machine, the port names it
+    # On this machine, the port names it.
+    authority = names.words(name.lstrip("/").partition("/")[0])
     return [*authority[:1], *authority[-1:], *names.words(signal.detail["alias"])[:1]]

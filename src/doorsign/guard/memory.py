@@ -33,7 +33,11 @@ _SPARE = 1 << 16  # bytes of disk that are held for new notes
 def default_home(env: Mapping[str, str] = os.environ) -> str:
     usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/state"
     home = env.get("DOORSIGN_HOME") or f"{env.get('XDG_STATE_HOME') or usual}/doorsign-guard"
-    return os.path.abspath(os.path.expanduser(home))
+    return absolute(home)
+
+
+def absolute(path: str | os.PathLike[str]) -> str:
+    return os.path.abspath(os.path.expanduser(path))
 
 
 class Memory:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from doorsign import quickjson
+from doorsign.quickjson import loads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def decoded(content: bytes) -> tuple[list[Note], str]:
     lines = content.decode(errors="replace").removeprefix("\ufeff").strip().split("\n")
     for line in lines:
         try:
-            if "kind" not in (fields := {**quickjson.loads(line)}):
+            if "kind" not in (fields := {**loads(line)}):
                 header = fields
             elif (note := Note(**fields)).is_sound:
                 notes.append(note)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 HOST_KEYS = ("host", "hostname", "server")
 
 _COMMAND_KEYS = ("command", "cmd", "commands", "script", "input")
+_FOLDER_KEYS = ("workdir", "cwd", "directory", "dir_path", "working_directory")
 _SHELL = {"bash", "shell", "sh", "terminal", "command", "cmd", "exec", "execute", "run", "monitor"}
 _REMOTE = {"ssh", "remote", "sql", "query", "kubectl", "pod", "container", "sandbox"}
 _WRITES = {"write", "edit", "create", "replace", "patch", "delete", "move", "append", "editor"}
@@ -68,6 +69,10 @@ def command_of(arguments: Mapping[str, object]) -> str:
 
         return shlex.join(map(str, command))
     return command if isinstance(command, str) else ""
+
+
+def folder_of(arguments: Mapping[str, object]) -> str:
+    return next((str(arguments[key]) for key in _FOLDER_KEYS if arguments.get(key)), ".")
 
 
 def leaves(arguments: object) -> Iterator[tuple[str, str]]:
