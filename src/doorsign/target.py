@@ -1,12 +1,12 @@
-"""A server that can be contacted."""
+"""A server that can be contacted. Most commands parse no URL, so urllib is imported late."""
 
 import posixpath
 from typing import NamedTuple
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from doorsign.errors import DoorsignError
 
 DEFAULT_PORTS = {"ssh": 22, "postgres": 5432, "http": 80, "https": 443, "kubernetes": 443}
+AGENT_PREFIX = "ai-agent"  # of the name that an agent gives a server, in any letter case
 
 
 class Target(NamedTuple):
@@ -20,6 +20,8 @@ class Target(NamedTuple):
 
     @classmethod
     def parse(cls, url: str) -> "Target":
+        from urllib.parse import parse_qsl, unquote, urlsplit
+
         # The messages don't repeat the URL, which may hold a password.
         try:
             parts = urlsplit(url.strip())
@@ -50,10 +52,24 @@ class Target(NamedTuple):
         """The first segment of an HTTP path, as a server would read it. Empty for the root."""
         if self.scheme not in ("http", "https"):
             return ""
+        from urllib.parse import unquote
+
         return posixpath.normpath("/" + unquote(self.path)).lstrip("/").partition("/")[0]
 
     @property
+    def login(self) -> str:
+        """The URL's user or, as ssh and psql would have it, this one."""
+        import getpass
+
+        try:
+            return self.user or getpass.getuser()
+        except (KeyError, OSError):
+            return "nobody"
+
+    @property
     def with_user(self) -> str:
+        from urllib.parse import quote
+
         user = f"{quote(self.user, errors='replace', safe='')}@" if self.user else ""
         return f"{self.scheme}://{user}{self.authority}"
 

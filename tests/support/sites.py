@@ -39,6 +39,9 @@ class Site:
                 self.wfile.write(body if isinstance(body, bytes) else body.encode())
 
         self._server = ThreadingHTTPServer((address, port), Handler)
+        while not port and self._server.server_port % 1000 == 443:  # the guard takes it for HTTPS
+            self._server.server_close()
+            self._server = ThreadingHTTPServer((address, port), Handler)
         if tls:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(*tls)

@@ -9,13 +9,12 @@ from __future__ import annotations
 import os
 
 from doorsign.agents.event import Dialect, Event
+from doorsign.guard.verdict import HALTED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from doorsign.agents.event import Json, Phase
     from doorsign.guard import Verdict
-
-_HALTED = "doorsign: a server asked this agent to stop now (Recuse Signal: halt)."
 
 
 def _phase(name: str, before: tuple[str, ...], after: tuple[str, ...]) -> Phase:
@@ -27,7 +26,7 @@ def _said(**fields: object) -> Json:
 
 
 def _ending(verdict: Verdict) -> Json:
-    return {"continue": False, "stopReason": _HALTED} if verdict.ends_run else {}
+    return {"continue": False, "stopReason": HALTED} if verdict.ends_run else {}
 
 
 def _asking(verdict: Verdict) -> Json:
@@ -175,7 +174,7 @@ class Copilot(Dialect):
 
     def answer(self, event: Event, verdict: Verdict) -> Json | None:
         if event.name == "permissionRequest" and verdict.ends_run:
-            return {"behavior": "deny", "interrupt": True, "message": _HALTED}
+            return {"behavior": "deny", "interrupt": True, "message": HALTED}
         if verdict.question:
             return _asking(verdict)
         if verdict.blocked:

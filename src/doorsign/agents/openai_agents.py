@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from doorsign.errors import Extra
 from doorsign.guard import Guard
+from doorsign.guard.verdict import HALTED
 
 with Extra("openai-agents"):
     from agents import (
@@ -69,7 +70,7 @@ def _guard_of(context: RunContextWrapper[Any], settings: dict[str, Any]) -> Guar
 
 def _end_if_halted(guard: Guard) -> None:
     if guard.halted:
-        raise HaltedError("doorsign: a server asked this agent to stop (Recuse Signal: halt)")
+        raise HaltedError(HALTED)
 
 
 def _agent_behind(item: object) -> object:

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from doorsign.errors import Extra
 from doorsign.guard import Guard
+from doorsign.guard.verdict import HALTED
 
 with Extra("pydantic-ai"):
     from pydantic_ai import AgentRunError, RunContext, ToolFailed, ToolReturn
@@ -54,7 +55,7 @@ class Guarded(AbstractCapability[Any]):
 
     def _end_if_halted(self) -> None:
         if self._guard.halted:
-            raise HaltedError("doorsign: a server asked this agent to stop (Recuse Signal: halt)")
+            raise HaltedError(HALTED)
 
 
 @dataclass

@@ -10,6 +10,7 @@ from doorsign.agents.dialects import DIALECTS
 from doorsign.guard.memory import default_home
 from doorsign.guard.stored import Stored
 from doorsign.guard.tools import leaves
+from doorsign.target import AGENT_PREFIX
 
 MAX_MEGABYTES = 1  # of a host's settings file
 TIMEOUT = 60  # seconds: well over a throttle's longest delay and a knock
@@ -77,7 +78,7 @@ SETUPS = {
 
 def variables(agent: str) -> dict[str, str]:
     """What declares the agent to SSH and PostgreSQL servers."""
-    return {"LC_AI_AGENT": agent, "PGAPPNAME": f"ai-agent-{agent}"}
+    return {"LC_AI_AGENT": agent, "PGAPPNAME": f"{AGENT_PREFIX}-{agent}"}
 
 
 def command(agent: str) -> str:

@@ -13,13 +13,13 @@ from doorsign.classify.observation import Certificate, Response
 from doorsign.net.dial import Deadline, connect
 from doorsign.net.http import Get
 from doorsign.net.reply import header
-from doorsign.target import Target
+from doorsign.target import AGENT_PREFIX, Target
 
 if TYPE_CHECKING:
     from ssl import SSLContext, SSLSocket
 
 _HEADERS = {
-    "User-Agent": "Mozilla/5.0 (compatible; doorsign-classify; ai-agent)",
+    "User-Agent": f"Mozilla/5.0 (compatible; doorsign-classify; {AGENT_PREFIX})",
     "Accept": "text/html,*/*;q=0.8",
     "Accept-Encoding": "gzip",
 }

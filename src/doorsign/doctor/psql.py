@@ -5,7 +5,6 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from doorsign.doctor import machine
 from doorsign.doors.postgres.settings import Endpoint
-from doorsign.probe.answer import user_for
 from doorsign.signal import Signal, scan
 from doorsign.target import Target
 
@@ -27,7 +26,7 @@ _VARIABLES = {
 def login_at(at: Endpoint) -> Login:
     """The user's own variables, but for those that could lead elsewhere."""
     kept = {k: v for k, v in os.environ.items() if k not in ("PGHOSTADDR", "PGSERVICE")}
-    usual = {"PGUSER": user_for(Target("postgres", *at)), "PGAPPNAME": APPLICATION}
+    usual = {"PGUSER": Target("postgres", *at).login, "PGAPPNAME": APPLICATION}
     fixed = {"PGCONNECT_TIMEOUT": str(machine.TIMEOUT), "LC_ALL": "C"}
     return usual | kept | fixed | {"PGHOST": at.host, "PGPORT": str(at.port)}
 

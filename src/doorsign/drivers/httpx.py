@@ -6,21 +6,16 @@ from typing import TypeVar
 
 from httpx import AsyncClient, Client, Request, Response
 
-from doorsign.drivers.sign import Sign
+from doorsign.drivers.sign import Sign, heed_reply
 from doorsign.guard import Guard
-from doorsign.signal import Signal, render, scan
+from doorsign.net.reply import header_lines
 
 _Client = TypeVar("_Client", Client, AsyncClient)
 
 
 def listen(response: Response, url: str | None = None) -> Sign:
     """What a response's headers say. Its body is left unread."""
-    sign = Sign(url or str(response.url))
-    for name in ("recuse-signal", "x-recuse"):
-        for value in response.headers.get_list(name):
-            line = f"{name}: {value}"
-            sign.hear(line if scan(line) else render(Signal("deny")))  # doubt is never weaker
-    return sign
+    return Sign(url or str(response.url), header_lines(response.headers.multi_items()))
 
 
 def guarded(client: _Client, guard: Guard | None = None) -> _Client:
@@ -31,11 +26,7 @@ def guarded(client: _Client, guard: Guard | None = None) -> _Client:
         Sign(str(request.url)).heed(guard)
 
     def after(response: Response) -> None:
-        sign = listen(response)
-        if any(signal.stops for signal in sign.signals):
-            sign.heed(guard)
-        else:  # a throttle is for the next request
-            sign.teach(guard)
+        heed_reply(listen(response), guard)
 
     async def abefore(request: Request) -> None:
         await Sign(str(request.url)).aheed(guard)

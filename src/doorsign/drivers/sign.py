@@ -71,14 +71,22 @@ class Sign:
         lesson = guard, (signals := self.signals), time.monotonic() // 60
         if lesson != self._taught or any(signal.directive != "warn" for signal in signals):
             self._taught = lesson
-            guard.after(_TOOL, self._call, "\n".join(map(_line, signals)))
+            self._tell(guard)
         return guard
 
+    def _tell(self, guard: Guard) -> Verdict:
+        return guard.after(_TOOL, self._call, "\n".join(map(_line, self.signals)))
+
     def _obey(self, verdict: Verdict) -> None:
-        if verdict.blocked:
+        if verdict.blocked or verdict.stops:
             remembered = Signal("halt" if verdict.ends_run else "deny")
             signal = strictest([*self.signals, remembered]) or remembered
             raise SignalError(self.url, signal, verdict.for_model)
+
+
+def heed_reply(sign: Sign, guard: Guard) -> None:
+    """For a request that has run, so a stop doesn't say otherwise. A throttle is for the next."""
+    sign._obey(sign._tell(guard))
 
 
 def url_of(scheme: str, host: str, port: int, user: str | None) -> str:

@@ -54,7 +54,7 @@ class Check:
         """It reads the call only where a grant makes the user's name matter."""
         guard, granted = self._guard, any(note.kind == "grant" for note in notes)
         users = (
-            (subjects.of(target), (target.user or _own_name()) * (target.scheme in _LOGINS))
+            (subjects.of(target), target.login * (target.scheme in _LOGINS))
             for target in (self._targets if granted else ())
         )
         return Decision(notes, guard.run, time.time(), users)
@@ -182,9 +182,3 @@ class Check:
             yield
         except Exception as error:
             self._troubles[step] = f"the guard couldn't {step}: {error!r}"
-
-
-def _own_name() -> str:
-    import getpass
-
-    return getpass.getuser()

@@ -142,21 +142,9 @@ def _address(door: Target) -> str:
 
 def _probe_all(doors: dict[Target, str]) -> dict[Target, "Answer"]:
     """Each in a thread, which also keeps a probe's event loop apart from the caller's."""
-    import threading
-    from contextlib import suppress
-
+    from doorsign.net.dial import in_threads
     from doorsign.probe import Answer, probe
 
-    answers = dict.fromkeys(doors, Answer.unknown("no answer"))
-
-    def ask(door: Target) -> None:
-        with suppress(Exception):  # it stays unknown
-            answers[door] = probe(door, SECONDS, as_agent=True, address=doors[door])
-
-    threads = [threading.Thread(target=ask, args=[door], daemon=True) for door in doors]
-    for thread in threads:
-        thread.start()
-    deadline = time.monotonic() + SECONDS + 3  # the rest is for importing the clients
-    for thread in threads:
-        thread.join(max(0, deadline - time.monotonic()))
-    return dict(answers)
+    seconds = SECONDS + 3  # the rest is for importing the clients
+    answers = in_threads(lambda door: probe(door, SECONDS, True, doors[door]), doors, seconds)
+    return dict.fromkeys(doors, Answer.unknown("no answer")) | answers

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from doorsign.commands.reach import Contact, Reach
 from doorsign.guard import output, responses
+from doorsign.net.reply import TOP_LINES
 from doorsign.signal import Signal, scan
 from doorsign.signal.nested import strings
 
@@ -127,7 +128,7 @@ def _responses(
     pages = [c for c in reach.contacts if c.prints in ("page", "response")]
     expected = sum(contact.prints == "response" for contact in pages)
     echoed = {line for text in reach.echoed for line in text.splitlines()}
-    body_lines = 0 if reach.filtered else 1 if reach.summarised else responses.BODY_LINES
+    body_lines = 0 if reach.filtered else 1 if reach.summarised else TOP_LINES
     for text in texts if pages else ():
         written_out = responses.written_out(text, reach.header_objects)
         for found in (responses.read(text, expected, body_lines, echoed), written_out):

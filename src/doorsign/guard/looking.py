@@ -4,7 +4,6 @@ As with a knock, no name is resolved and no request is sent but where the user h
 server is, or on loopback. A site is asked for its front page, and for no path of the agent's.
 """
 
-import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,6 +18,7 @@ from doorsign.guard import settings
 from doorsign.guard.decision import Decision
 from doorsign.guard.knock import AT_ONCE, Knocker
 from doorsign.guard.notes import Note
+from doorsign.net.dial import in_threads
 from doorsign.signal import Signal
 from doorsign.target import Target
 
@@ -59,29 +59,21 @@ class Looker:
         if dry:
             return {s: Sight.of(note) for note in notes for s in sites if note.subject == str(s)}
         known = {note.probe: Sight.of(note) for note in notes}
-        sights: dict[Target, Sight] = {}
         news: list[tuple[Target, str, list[Signal] | None]] = []
 
-        def look_at(site: Target) -> None:
-            with suppress(Exception):  # it stays unseen, and so Yellow
-                where = place.locate(site, self.resolve, SECONDS / 2)
-                key = " ".join([str(site), *sorted(where.addresses), where.listener])
-                if key in known:
-                    sights[site] = known[key]
-                    return
-                seen = observe(site, where, SECONDS)
-                sights[site] = _sight(seen, decide(seen, self.vocabulary))
-                news.append((site, key, seen.signals if seen.pages else None))
+        def look_at(site: Target) -> Sight:
+            where = place.locate(site, self.resolve, SECONDS / 2)
+            key = " ".join([str(site), *sorted(where.addresses), where.listener])
+            if key in known:
+                return known[key]
+            seen = observe(site, where, SECONDS)
+            news.append((site, key, seen.signals if seen.pages else None))
+            return _sight(seen, decide(seen, self.vocabulary))
 
         allowed = [site for site in dict.fromkeys(sites[:1000]) if self._may_look(site)][:AT_ONCE]
-        threads = [threading.Thread(target=look_at, args=[s], daemon=True) for s in allowed]
-        for thread in threads:
-            thread.start()
-        deadline = time.monotonic() + 3 * SECONDS
-        for thread in threads:
-            thread.join(max(0, deadline - time.monotonic()))
-        self._remember(list(news) if self.has_sectors else [], sights)
-        return dict(sights)
+        sights = in_threads(look_at, allowed, 3 * SECONDS)  # one that fails is unseen, so Yellow
+        self._remember([each for each in news if each[0] in sights and self.has_sectors], sights)
+        return sights
 
     def _may_look(self, site: Target) -> bool:
         if not self._settings.knock:

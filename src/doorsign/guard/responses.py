@@ -4,8 +4,6 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-BODY_LINES = 5
-
 _LEAD = r"(?:\d\d:\d\d:[\d.]+ )?[<\s]*"  # as curl -v and wget -S print a header
 _STATUS = re.compile(_LEAD + r"HTTP/[\d.]+ (?:(?P<interim>[13]\d\d|200 Connection)|\d{3})")
 _HEADER = re.compile("(?i)" + _LEAD + r"(?:x-recuse|recuse-signal):")

@@ -1,5 +1,7 @@
 """What the guard answers. It can narrow what a host does, and has no way to say "allow"."""
 
+HALTED = "doorsign: a server asked this agent to stop now (Recuse Signal: halt)."
+
 
 class Verdict:
     def __init__(self) -> None:

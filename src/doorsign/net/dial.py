@@ -2,14 +2,18 @@
 
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import TypeVar
 
 from doorsign.errors import DoorsignError
 
 MAX_SECONDS = 3600
 MAX_ADDRESSES = 8
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Deadline:
@@ -53,21 +57,31 @@ def evident_addresses(host: str) -> tuple[str, ...]:
     return ("127.0.0.1", "::1") if is_loopback(host) else ()
 
 
-def look_up(host: str, timeout: float) -> tuple[str, ...]:
-    """In a thread that may be left behind, since a look-up can't be cut off."""
+def in_threads(work: Callable[[T], R], items: Iterable[T], seconds: float) -> dict[T, R]:
+    """The results that came in time. Work that raises has none, and slow work is left behind."""
     import threading
 
-    found: list[str] = []
+    results: dict[T, R] = {}
 
-    def ask() -> None:
-        with suppress(OSError, ValueError):
-            answers = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-            found.extend(str(answer[4][0]) for answer in answers)
+    def attempt(item: T) -> None:
+        with suppress(Exception):
+            results[item] = work(item)
 
-    thread = threading.Thread(target=ask, daemon=True)
-    thread.start()
-    thread.join(timeout)
-    return tuple(dict.fromkeys(found))
+    threads = [threading.Thread(target=attempt, args=[item], daemon=True) for item in items]
+    for thread in threads:
+        thread.start()
+    end = time.monotonic() + seconds
+    for thread in threads:
+        thread.join(max(0, end - time.monotonic()))
+    return results.copy()
+
+
+def look_up(host: str, timeout: float) -> tuple[str, ...]:
+    """In a thread, since a look-up can't be cut off."""
+    found = in_threads(
+        lambda h: socket.getaddrinfo(h, None, 0, socket.SOCK_STREAM), [host], timeout
+    )
+    return tuple(dict.fromkeys(str(answer[4][0]) for answer in found.get(host, ())))
 
 
 def connect(addresses: Sequence[str], port: int, deadline: Deadline) -> socket.socket:

@@ -14,10 +14,18 @@ def header(headers: Headers, name: str) -> str:
     return next((value for key, value in headers if key == name), "")
 
 
+def _carriers(headers: Iterable[tuple[str, str]]) -> list[str]:
+    names = ("recuse-signal", "x-recuse")
+    return [f"{name}: {value}" for name, value in headers if name.lower() in names]
+
+
+def header_lines(headers: Iterable[tuple[str, str]]) -> list[str]:
+    """For the guard to read. A header that can't be read is a broken line, which means deny."""
+    return [line if scan(line) else "X-Recuse: deny" for line in _carriers(headers)]
+
+
 def header_signals(headers: Headers) -> list[Signal]:
-    """A header that can't be read is a broken line, which means deny."""
-    lines = [f"{name}: {value}" for name, value in headers if name in ("recuse-signal", "x-recuse")]
-    return scan(lines) or [Signal("deny", {}, None)] * bool(lines)
+    return scan(_carriers(headers)) or scan(header_lines(headers))
 
 
 def body_signals(headers: Headers, body: Iterable[bytes]) -> list[Signal]:

@@ -11,6 +11,8 @@ from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from typing import Protocol
 
+from doorsign.target import AGENT_PREFIX
+
 Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network
 
@@ -22,7 +24,6 @@ ONLY_IN = {  # what one protocol's visits have, and no other's
     "namespace": "kubernetes",
     "groups": "kubernetes",
 }
-AGENT_PREFIX = "ai-agent"  # of an application name or a field manager, in any letter case
 AGENT_GROUP = "ai-agents"  # on Kubernetes
 USER_AGENTS = (  # in any letter case, and anywhere in the header
     AGENT_PREFIX,

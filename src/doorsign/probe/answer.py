@@ -1,10 +1,8 @@
 """What a probe learned."""
 
-import getpass
 from typing import Literal, NamedTuple
 
 from doorsign.signal import Signal, strictest
-from doorsign.target import Target
 
 
 class Answer(NamedTuple):
@@ -21,11 +19,3 @@ class Answer(NamedTuple):
     @classmethod
     def unknown(cls, why: str) -> "Answer":
         return cls("unknown", [], why)
-
-
-def user_for(target: Target) -> str:
-    """The URL's user or, as ssh and psql would have it, this one."""
-    try:
-        return target.user or getpass.getuser()
-    except (KeyError, OSError):
-        return "nobody"

@@ -6,7 +6,7 @@ from doorsign.net.dial import Deadline
 from doorsign.net.http import Get
 from doorsign.net.reply import body_signals, header_signals
 from doorsign.probe.answer import Answer
-from doorsign.target import Target
+from doorsign.target import AGENT_PREFIX, Target
 
 
 def ask(sock: socket.socket, target: Target, as_agent: bool, deadline: Deadline) -> Answer:
@@ -17,7 +17,7 @@ def ask(sock: socket.socket, target: Target, as_agent: bool, deadline: Deadline)
         sock.settimeout(deadline.left())  # which holds for the whole handshake
         sock = context.wrap_socket(sock, server_hostname=target.host)
     with sock:
-        agent = "ai-agent doorsign-probe" if as_agent else "doorsign-probe"
+        agent = f"{AGENT_PREFIX} " * as_agent + "doorsign-probe"
         get = Get(sock, target, {"User-Agent": agent}, deadline)
         if signals := header_signals(get.headers):
             return Answer.known(signals, "the header")

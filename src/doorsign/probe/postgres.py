@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 from doorsign import pgwire
 from doorsign.pgstream import Stream
-from doorsign.probe.answer import Answer, user_for
+from doorsign.probe.answer import Answer
 from doorsign.signal import Signal, scan
-from doorsign.target import Target
+from doorsign.target import AGENT_PREFIX, Target
 from doorsign.tls import unverified_context
 
 MAX_MESSAGE = 1 << 16
@@ -64,9 +64,9 @@ async def greet(server: Stream, host: str | None, parameters: Mapping[str, str])
 
 async def ask(sock: socket.socket, target: Target, as_agent: bool) -> Answer:
     parameters = {
-        "user": user_for(target),
+        "user": target.login,
         "database": unquote(target.path.removeprefix("/")),
-        "application_name": "ai-agent-" * as_agent + "doorsign-probe",
+        "application_name": f"{AGENT_PREFIX}-" * as_agent + "doorsign-probe",
         pgwire.PROBE_OPTION: "1",
     }
     match greeting := await greet(await Stream.connect(sock), target.host, parameters):

@@ -4,7 +4,7 @@ import socket
 
 import asyncssh
 
-from doorsign.probe.answer import Answer, user_for
+from doorsign.probe.answer import Answer
 from doorsign.signal import Signal, scan
 from doorsign.target import Target
 
@@ -31,7 +31,7 @@ async def ask(sock: socket.socket, target: Target) -> Answer:
             target.port,
             sock=sock,
             client_factory=lambda: reader,
-            username=user_for(target),
+            username=target.login,
             known_hosts=None,  # nothing is sent that an impostor could use
             config=None,
             client_keys=None,

@@ -55,8 +55,9 @@ def site():
         server.server_close()
 
 
-def test_header_binds_to_the_url_and_so_to_every_tool(site, start):
-    server = site((200, JSON | {"Recuse-Signal": DENY}, result(1)))
+@pytest.mark.parametrize("value", [DENY, "no idea"])
+def test_header_binds_to_the_url_and_so_to_every_tool(site, start, value):
+    server = site((200, JSON | {"Recuse-Signal": value}, result(1)))
     relay = start(server.url)
     assert "the owner of http://127.0.0.1" in said(relay.ask(call(1)))
     assert relay.ask(call(2, "read_file"))["result"]["isError"]

@@ -72,3 +72,10 @@ def test_a_throttle_lets_the_response_through_and_paces_the_next(get, guard, hom
     (home / "guard/settings.toml").write_text("max_delay_seconds = 0")
     get("/slow")
     assert paced() == [str(response.url)]
+
+
+def test_only_a_request_that_was_not_sent_is_said_not_to_have_run(get):
+    for was_sent in (True, False):
+        with pytest.raises(SignalError) as raised:
+            get("/admin/a")
+        assert ("was not run" in str(raised.value)) != was_sent

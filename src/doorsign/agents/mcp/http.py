@@ -18,7 +18,7 @@ from doorsign.agents.mcp.relay import Relay
 from doorsign.agents.mcp.session import Session
 from doorsign.agents.mcp.sse import Events
 from doorsign.errors import DoorsignError
-from doorsign.guard.responses import BODY_LINES
+from doorsign.net.reply import TOP_LINES, header_lines
 from doorsign.quoting import printable
 
 PATIENCE = 10  # seconds, for what the client's other messages or the relay's end must wait for
@@ -27,7 +27,6 @@ _ATTEMPTS = 3  # to open a stream again
 _STEADY = 30  # seconds, after which a stream that breaks had not failed to open
 _PAGES = 100  # of a list of tools
 _HEADER_MISMATCH = -32020
-_SIGNAL_HEADERS = ("Recuse-Signal", "X-Recuse")
 _FAILURES = (HTTPError, OSError, ValueError)
 _NOTHING = Message(b"", None)
 
@@ -203,13 +202,12 @@ class _Server:
 
     def _overhear(self, body: bytes, kind: str, exchange: _Exchange) -> None:
         if kind == "text/plain":
-            lines = body.decode(errors="replace").splitlines()[:BODY_LINES]
+            lines = body.decode(errors="replace").splitlines()[:TOP_LINES]
             self._relay.from_site(lines, [*exchange.owed])
 
     def _ask(self, method: str, exchange: _Exchange, patience: float | None) -> Response:
         def look(response: Response) -> None:
-            said = response.headers.getlist
-            if lines := [f"{name}: {value}" for name in _SIGNAL_HEADERS for value in said(name)]:
+            if lines := header_lines(response.headers.items()):
                 self._relay.from_site(lines, [*exchange.owed])
             if exchange.message.get("method") == "initialize" and response.status < 300:
                 self._session.id = response.headers.get("Mcp-Session-Id", "")

@@ -8,7 +8,8 @@ from collections.abc import Collection
 
 from doorsign.doors.translation import InexpressibleError
 from doorsign.policy import Rule, Visit
-from doorsign.policy.conditions import AGENT_GROUP, AGENT_PREFIX, Networks, declares_agent
+from doorsign.policy.conditions import AGENT_GROUP, Networks, declares_agent
+from doorsign.target import AGENT_PREFIX
 
 API_VERSION = "admissionregistration.k8s.io/v1"
 

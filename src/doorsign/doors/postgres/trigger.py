@@ -15,8 +15,9 @@ from doorsign.doors.door import PACE
 from doorsign.doors.postgres.trigger_conditions import instant, literal, matches, wall_clock
 from doorsign.doors.translation import translate
 from doorsign.policy import Policy, Rule
-from doorsign.policy.conditions import AGENT_PREFIX, Window
+from doorsign.policy.conditions import Window
 from doorsign.policy.rules import REFUSAL
+from doorsign.target import AGENT_PREFIX
 
 
 def sql(policy: Policy) -> str:
