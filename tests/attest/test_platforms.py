@@ -186,12 +186,26 @@ def test_tdx_a_decoy_does_not_hide_a_revoked_certificate():
     serial, real = intel.leaf.certificate.serial_number, intel.leaf.pem
     decoy = intel.leaf.der.replace(integer(serial), integer(serial + 9999), 1)
     decoy_pem = x509.load_der_x509_certificate(decoy).public_bytes(PEM)
-    beside = {"pck_certificate_chain": (real + intel.middle.pem + intel.root.pem).decode()}
+    above = intel.middle.pem + intel.root.pem
+    beside = {"pck_certificate_chain": (real + above).decode()}
     as_header = real.replace(b"-\n", b"-\n" + base64.b64encode(decoy) + b"==: x\n\n", 1)
     for leaf, more in (decoy_pem, beside), (as_header, {}):
-        sample = intel.attest(leaf=leaf)
+        sample = intel.attest(chain=leaf + above)
         documents = json.dumps(json.loads(*sample.files) | more).encode()
         assert not sample.with_files(documents, intel.middle.crl(intel.leaf)).verify()
+
+
+@pytest.mark.parametrize("wrapper", ["key set", "certificate"])
+def test_tdx_a_wrapper_does_not_hide_a_revoked_certificate(wrapper):
+    """Nothing signs the quote's chain, and dcap-qvl finds PEM inside any other kind of file."""
+    pem = (intel.leaf.pem + intel.middle.pem + intel.root.pem).replace(b"\n", b"")
+    wrapped = {
+        "key set": b'{"keys": [], "note": "%b"}' % pem,
+        "certificate": issue("A wrapper", p384(), extra={"1.2.3": pem}).der,
+    }
+    sample = intel.attest(chain=wrapped[wrapper])
+    found = sample.with_files(*sample.files, intel.middle.crl(intel.leaf)).verify()
+    assert found.failures == ("revocation",)
 
 
 def test_a_strangers_nonce_never_stands_for_a_key():

@@ -162,7 +162,7 @@ class Intel:
             documents[f"{name}_issuer_chain"] = (self.signing.pem + self.root.pem).decode()
         return json.dumps(documents).encode()
 
-    def attest(self, nonce=NONCE, key=KEY, attributes=1 << 28, data=None, leaf=None, **documents):
+    def attest(self, nonce=NONCE, key=KEY, attributes=1 << 28, data=None, chain=None, **documents):
         vendor = bytes.fromhex("939a7233f79c4ca9940a0db3957f0607")
         registers = b"".join(bytes([n]) * 48 for n in (0xAA, 0, 0, 0, 1, 2, 3, 0))
         signed = struct.pack("<HHI4x16s20x", 4, 2, 0x81, vendor)
@@ -175,7 +175,7 @@ class Intel:
         )[1:]
         binding = hashlib.sha256(point + authentication).digest()
         enclave = struct.pack("<48xB79x32s96xHH60x64s", 0x15, b"\xdd" * 32, 2, 4, binding)
-        chain = (leaf or self.leaf.pem) + self.middle.pem + self.root.pem
+        chain = chain or self.leaf.pem + self.middle.pem + self.root.pem
         proof = enclave + raw_signature(self.leaf.key, enclave) + b"\x20\0" + authentication
         proof += struct.pack("<HI", 5, len(chain)) + chain
         tail = raw_signature(attesting, signed) + point + struct.pack("<HI", 6, len(proof)) + proof

@@ -20,7 +20,9 @@ _PEM = re.compile(rb"-----BEGIN (CERTIFICATE|X509 CRL)-----([^-]*)-----END \1---
 
 def pem_blocks(text: bytes) -> list[bytes]:
     """Strictly, or dcap-qvl could find one certificate in a block, and we another."""
-    blocks = (b"".join(block.split()) for _, block in _PEM.findall(text))
+    blocks = [b"".join(block.split()) for _, block in _PEM.findall(text)]
+    if len(blocks) != text.count(b"-----BEGIN"):
+        raise DoorsignError("a PEM block is cut short, or is no certificate or revocation list")
     return [base64.b64decode(block, validate=True) for block in blocks]
 
 
@@ -66,11 +68,7 @@ class Collateral:
                 self._add_der(data)
             elif data.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
                 self._add_json(json.loads(data))
-            elif begun := data.count(b"-----BEGIN"):
-                if len(blocks := pem_blocks(data)) != begun:
-                    raise DoorsignError(
-                        "a PEM block is cut short, or is no certificate or revocation list"
-                    )
+            elif blocks := pem_blocks(data):
                 for der in blocks[: MAX_ITEMS + 1]:
                     self._add_der(der)
             else:

@@ -156,8 +156,9 @@ class Quote(evidence.Evidence):
             yield failed("dates", f"a revocation list is not current at {certificates.when(at)}")
         if not lists:
             return
+        chain = pem_blocks(self._quote.cert_chain_pem_bytes() or b"")  # whatever lies around them
         signers = (der for name in _RATINGS for der in _signer(documents, name))
-        relied_on = Collateral.of(self._quote.cert_chain_pem_bytes() or b"", *signers).certificates
+        relied_on = Collateral.of(*chain, *signers).certificates
         if (dates := certificates.dates(relied_on, at)).outcome == "failed":
             yield dates
         for each, crl in product(relied_on, lists):
