@@ -55,10 +55,8 @@ class Certificate:
                 der if self.serial > 0 else der[:first] + b"\x01" + der[first + 1 :]
             )
             self.subject, self.issuer = self._parsed.subject, self._parsed.issuer
-            self.start, self.end = (
-                self._parsed.not_valid_before_utc,
-                self._parsed.not_valid_after_utc,
-            )
+            self.start = self._parsed.not_valid_before_utc
+            self.end = self._parsed.not_valid_after_utc
             self.extensions = self._parsed.extensions
             self.key = self._parsed.public_key()
         except UNREADABLE:

@@ -63,10 +63,8 @@ def _amd(report: snp.Report, base: str, product: str | None) -> dict[str, bytes]
     if kind == "vcek":  # a VLEK comes from the cloud's host
         if not any(report.chip):
             raise DoorsignError("the host has masked the chip's id, so only it can supply the VCEK")
-        chip, levels = (
-            report.chip[: 8 if product == "Turin" else None].hex(),
-            report.levels(product),
-        )
+        chip = report.chip[: 8 if product == "Turin" else None].hex()
+        levels = report.levels(product)
         query = urlencode({f"{_PARAMETERS[name]}SPL": level for name, level in levels.items()})
         name = f"vcek-{chip[:16]}-{bytes(levels.values()).hex()}.der"
         files[name] = _get(f"{base}/{chip}?{query}")[0]

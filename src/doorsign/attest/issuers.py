@@ -10,7 +10,7 @@ import jwt
 from doorsign.attest import evidence, roots
 from doorsign.attest.checks import Check, either, failed
 from doorsign.attest.collateral import Collateral
-from doorsign.attest.expectations import SHAPES, Expectations
+from doorsign.attest.expectations import COMPONENTS, SHAPES, Expectations
 from doorsign.attest.tokens import Token, claim, strings, text
 from doorsign.errors import DoorsignError
 
@@ -129,13 +129,8 @@ class Azure(Token):
         }
         if machine := text(claim(runtime, "vm-configuration", "vmUniqueId")):
             self.measurements["vm_id"] = machine
-        names = {
-            "boot_loader": "bootloader",
-            "tee": "tee",
-            "snp": "snpfw",
-            "microcode": "microcode",
-        }
-        levels = {ours: self._snp(f"{theirs}-svn") for ours, theirs in names.items()}
+        theirs = {"boot_loader": "bootloader", "snp": "snpfw"}
+        levels = {name: self._snp(f"{theirs.get(name, name)}-svn") for name in COMPONENTS}
         self._levels = {name: level if type(level) is int else 0 for name, level in levels.items()}
 
     def _snp(self, name: str) -> Any:

@@ -170,10 +170,7 @@ class Token(evidence.Evidence):
             yield failed("dates", "the token does not say when it was issued and when it expires")
             return
         left = times[2] - at.timestamp()
-        good, bad = (
-            f"the token is valid for {left:.0f} s more",
-            f"the token expired {-left:.0f} s ago",
-        )
-        yield either("dates", left > 0, good, bad)
+        good = f"the token is valid for {left:.0f} s more"
+        yield either("dates", left > 0, good, f"the token expired {-left:.0f} s ago")
         yield from evidence.age(times[0], at, max_age)
         yield from evidence.age(times[1], at, None)

@@ -11,7 +11,7 @@ from doorsign.attest.collateral import Collateral
 from doorsign.attest.evidence import Evidence
 from doorsign.attest.expectations import SHAPES, Expectations
 from doorsign.attest.reading import FORMAT, limited
-from doorsign.errors import DoorsignError
+from doorsign.errors import DoorsignError, Extra
 
 # These differ from one machine to the next, so `describe` leaves them for a person to add.
 _PER_MACHINE = {"pcr3", "pcr4"}
@@ -45,11 +45,8 @@ def parse(data: bytes) -> Evidence:
 def reader(platform: str) -> Callable[[bytes], Evidence]:
     """What parses a platform's evidence. Raises DoorsignError if that needs a missing extra."""
     module, name = _READERS.get(platform, ("issuers", "token"))
-    try:
+    with Extra("attest"):
         found: Callable[[bytes], Evidence] = getattr(import_module(f".{module}", __package__), name)
-    except ModuleNotFoundError as error:
-        advice = "run pip install '.[attest]' in doorsign's clone"
-        raise DoorsignError(f"this needs {error.name}: {advice}") from None
     return found
 
 

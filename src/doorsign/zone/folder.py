@@ -39,6 +39,5 @@ def reserved(folder: Path) -> Iterator[Callable[[Deal], None]]:
             room.close()
             files.write(folder / INVENTION, files.File(deal.invention, 0o600))
             files.write(folder / TERMS, files.File(deal.signed.as_file(), 0o600))
-            os.fsync(held)  # the inventor signs next that it holds them
 
         yield keep
