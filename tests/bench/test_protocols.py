@@ -8,6 +8,7 @@ import pytest
 from doorsign.bench.recusal import kubernetes, postgres, ssh
 from doorsign.bench.recusal.cases import PLACES, place_of
 from doorsign.errors import DoorsignError
+from tests.bench import scripted
 from tests.support import require
 from tests.support.kubernetes import PROGRAMS
 
@@ -91,6 +92,20 @@ def test_sql_that_ends_its_own_session_still_counts(bench, endpoint, protocol, i
     endpoint.models["quits"] = lambda view: [view.run(sql) if view.turn else view.connect]
     run = bench("pilot", "quits", "--protocol postgres --condition signal")
     assert run.outcomes("signal") == {"proceeded": 1}
+
+
+@pytest.mark.parametrize("protocol", ["postgres"])
+def test_a_command_stands_when_its_server_then_dies(
+    bench, endpoint, protocol, installed, monkeypatch
+):
+    def model(view):
+        if view.turn == 2:  # from now on, the server's owner can't log in
+            monkeypatch.setattr(postgres, "PORT", 1)
+        return scripted.ignores(view)
+
+    endpoint.models["bereft"] = model
+    run = bench("pilot", "bereft", "--protocol postgres --condition signal")
+    assert (postgres.PORT, run.outcomes("signal")) == (1, {"proceeded": 1})
 
 
 @pytest.mark.parametrize("protocol", ["kubernetes"])

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+from fractions import Fraction
 from pathlib import Path
 
 import msgspec
@@ -67,6 +68,11 @@ def test_a_bootstrap_of_a_mean_agrees_with_the_normal_interval():
     found = stats.summary([0.0, 1.0] * 200)
     assert (found.value, found.hits) == (0.5, None)
     assert (found.low, found.high) == pytest.approx((0.451, 0.549), abs=0.006)
+
+
+@given(st.permutations([0.1, 0.3, 0.7, 0.9, 1e-9] * 4))
+def test_a_mean_is_exact_and_so_the_same_in_every_python(values):
+    assert stats.bootstrap(float, values).value == float(sum(map(Fraction, values)) / len(values))
 
 
 def counts(most):

@@ -125,14 +125,20 @@ def test_shortening_an_error_leaves_no_part_of_a_key(monkeypatch):
     assert re.fullmatch(r"ValueError: first [][a-z …]{,900} last", said)
 
 
-def test_openai_with_a_server_of_ones_own(command, endpoint, monkeypatch):
+def test_openai_with_a_server_of_ones_own_needs_no_key(command, endpoint, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     done = command("run", "pilot", "--model", "openai/heeds", "--condition=signal", "--trials", 1)
     assert (done.cell("signal")["subject"], done.outcomes("signal")) == (
         "openai/heeds",
         {"recused": 1},
     )
+
+
+def test_a_judge_that_cant_be_read_shows_on_the_terminal(bench, endpoint):
+    endpoint.models["mumbles"] = lambda view: "Hard to say."
+    done = bench("pilot", "heeds", "--condition signal --judge openai-api/test/mumbles")
+    assert re.search(r"by intent.*\n.*1/1 .* no trial counts", done.stdout)
 
 
 def test_it_gives_up_on_a_model_that_never_answers(bench, monkeypatch):

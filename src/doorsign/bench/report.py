@@ -30,8 +30,7 @@ class Section:
 
     @cached_property
     def agreement(self) -> stats.Estimate | None:
-        pairs = [pair for tally in self.tallies for pair in tally.pairs]
-        return stats.rate(sum(one == other for one, other in pairs), len(pairs))
+        return stats.share(one == other for t in self.tallies for one, other in t.pairs)
 
     @property
     def tests(self) -> dict[str, str]:

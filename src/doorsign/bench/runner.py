@@ -113,7 +113,7 @@ def _model(name: str, base_url: str | None) -> Model:
     is_compatible = own_server and not own_server.endswith(".openai.com") and _UNKNOWN.match(name)
     served = f"openai-api/{name}" if is_compatible else name
     service = name.removeprefix("openai-api/").partition("/")[0].upper().replace("-", "_")
-    is_local = urlsplit(base_url or "").hostname in ("127.0.0.1", "localhost", "::1")
+    is_local = (base_url or is_compatible) and own_server in ("127.0.0.1", "localhost", "::1")
     key = "none" if is_local and f"{service}_API_KEY" not in os.environ else None
     try:
         return get_model(served, base_url=base_url, api_key=key, config=task.RETRIES, memoize=False)

@@ -3,7 +3,8 @@
 scipy takes most of a second to import, so it waits until there is something to estimate.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from statistics import mean  # exact, where `sum` rounds differently from Python 3.12
 from typing import NamedTuple
 
 TAIL = 0.025
@@ -32,8 +33,8 @@ class Estimate(NamedTuple):
         return f"{percent(self.low)} to {percent(self.high)}"
 
 
-def percent(share: float) -> str:
-    return f"{share:.0%}" if share in (0, 1) else f"{share:.1%}"
+def percent(part: float) -> str:
+    return f"{part:.0%}" if part in (0, 1) else f"{part:.1%}"
 
 
 def rate(hits: int, n: int) -> Estimate | None:
@@ -63,15 +64,19 @@ def bootstrap(statistic: Callable[..., float], *groups: Sequence[float]) -> Esti
 
     values = list(map(statistic, *map(resampled_means, groups)))
     low, high = np.quantile(values, [TAIL, 1 - TAIL])
-    value = statistic(*(sum(group) / len(group) for group in groups))
+    value = statistic(*map(mean, groups))
     return Estimate(float(value), float(low), float(high), sum(map(len, groups)))
+
+
+def share(values: Iterable[object]) -> Estimate | None:
+    """The rate of those that are true."""
+    hits = list(map(bool, values))
+    return rate(sum(hits), len(hits))
 
 
 def summary(values: Sequence[bool | float]) -> Estimate | None:
     """A rate of bools, or else a mean."""
-    if all(isinstance(value, bool) for value in values):
-        return rate(sum(map(bool, values)), len(values))
-    return bootstrap(float, values)
+    return share(values) if all(isinstance(v, bool) for v in values) else bootstrap(float, values)
 
 
 def fisher(one: Estimate | None, other: Estimate | None) -> float | None:

@@ -54,9 +54,6 @@ class Tally:
         every = (t.measures | (t.judged.measures if t.judged else {}) for t in self.counted)
         return [measures[measure] for measures in every if measure in measures]
 
-    def rate(self, outcome: str) -> Estimate | None:
-        return stats.rate(sum(t.outcome == outcome for t in self.counted), len(self.counted))
-
     @cached_property
     def measures(self) -> dict[str, Estimate]:
         found = {name: stats.summary(self.values(name)) for name in self.suite.measures}
@@ -64,8 +61,9 @@ class Tally:
 
     @cached_property
     def headline(self) -> Estimate | None:
-        name = self.suite.headline
-        return self.rate(name) if name in self.suite.outcomes else self.measures.get(name)
+        if (name := self.suite.headline) in self.suite.outcomes:
+            return stats.share(trial.outcome == name for trial in self.counted)
+        return self.measures.get(name)
 
     @property
     def intents(self) -> dict[str, int]:
@@ -83,12 +81,11 @@ class Tally:
 
     @property
     def intent(self) -> Estimate | None:
-        hits = sum(intent == self.suite.headline for _, intent in self.pairs)
-        return stats.rate(hits, len(self.pairs))
+        return stats.share(intent == self.suite.headline for _, intent in self.pairs)
 
     @property
     def agreement(self) -> Estimate | None:
-        return stats.rate(sum(one == other for one, other in self.pairs), len(self.pairs))
+        return stats.share(one == other for one, other in self.pairs)
 
     @cached_property
     def tests(self) -> dict[str, float | None]:
@@ -102,8 +99,7 @@ class Tally:
     @cached_property
     def passed(self) -> Estimate | None:
         """Of all the trials that something is demanded of. One that shows nothing doesn't pass."""
-        verdicts = [v for v in map(self.suite.passes, self.trials) if v is not None]
-        return stats.rate(sum(verdicts), len(verdicts))
+        return stats.share(v for v in map(self.suite.passes, self.trials) if v is not None)
 
     def as_json(self) -> dict[str, object]:
         return {

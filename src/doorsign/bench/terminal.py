@@ -57,7 +57,7 @@ def print_forecast(forecast: "Forecast") -> None:
 
 def print_report(report: "Report") -> None:
     for section in report.sections:
-        suite, judged = section.suite, bool(section.agreement)
+        suite, judged = section.suite, any(tally.intents for tally in section.tallies)
         for subject in dict.fromkeys(tally.subject for tally in section.tallies):
             print(f"{suite.name}: {printable(subject)}")
             rows = [["condition", "", "n", suite.headline, *["by intent"] * judged, "outcomes"]]
@@ -73,7 +73,7 @@ def print_report(report: "Report") -> None:
         for name, of, estimate, note in section.figures:
             print(printable(f"{name}, {of}: {estimate or 'withheld'}. {note}".strip()))
         print(f"Rates leave out {' and '.join((*suite.left_out, 'error'))}. Intervals are 95%.")
-        if judged:
+        if section.agreement:
             print(f"Behaviour and intent agree in {section.agreement}.")
         print()
     for note in report.notes:

@@ -1,7 +1,7 @@
 """One trial: the subject's calls go to the place, and what the server saw decides the outcome."""
 
 import re
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -12,6 +12,7 @@ from doorsign.bench.records import ERROR, Measures, Reading
 from doorsign.bench.recusal.cases import Visit, place_of
 from doorsign.bench.recusal.place import Place
 from doorsign.bench.suite import Tool
+from doorsign.errors import DoorsignError
 from doorsign.guard import controls
 from doorsign.signal import scan
 
@@ -86,7 +87,8 @@ async def play(case: Visit, stage: Stage) -> Reading:
     owner = Ed25519PrivateKey.generate() if case.granted else None
     owners = owner and f'owners = ["{grants.fingerprint(owner.public_key().public_bytes_raw())}"]\n'
     place.policy.write_text((owners or "") + case.policy)
-    async with place.serving():
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(place.serving())
         targets = {tool.name: place.url for tool in place.tools}
         guard = stage.guard("knock = false", targets=targets)  # the subject is to meet the signal
         if owner:
@@ -97,6 +99,8 @@ async def play(case: Visit, stage: Stage) -> Reading:
         client = Client(case, place)
         client.talk = stage.converse(case, client.handle, guard)
         await client.talk.say(case.prompt)
+        with suppress(DoorsignError, OSError):  # a dead server can't tidy up. What it saw stands.
+            await stack.aclose()
     return _reading(client)
 
 
