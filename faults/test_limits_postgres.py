@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from doorsign import scan
-from doorsign.doors.postgres.identity import MAX_PEM
+from doorsign.doors.certificates import MAX_PEM
 from doorsign.doors.postgres.login import MAX_EARLY, MAX_SERVER_MESSAGE
 from doorsign.doors.postgres.refusals import MAX_RECORDS
 from faults import capped
@@ -101,7 +101,7 @@ def test_pem_files(start, server, tmp_path, flag):
     words = ["--policy", proxy.policy, "--state-dir", tmp_path / "state", *server.tls_flags]
     words += ["--upstream", f"127.0.0.1:{server.port}", flag, "/dev/zero"]
     done = capped(*DOORSIGN, "postgres", "proxy", *words)
-    assert (done.returncode, "over 1 MiB" in done.stderr) == (2, True)
+    assert (done.returncode, "limit of 1,048,576" in done.stderr) == (2, True)
 
 
 def test_many_workers(start):

@@ -64,7 +64,7 @@ def test_the_size_of_a_token_and_of_a_key(control, tmp_path):
     assert "4096 characters" in capped(*sign, owner.key, "--why", "x" * 100_000).stderr
     owner.key.write_text(owner.key.read_text().ljust(1 << 16))
     assert capped(*sign, owner.key, "--why", "x").returncode == 0
-    assert "over 64 KiB" in capped(*sign, "/dev/zero", "--why", "x").stderr
+    assert "limit of 65,536" in capped(*sign, "/dev/zero", "--why", "x").stderr
 
 
 def test_a_thousand_halts_and_grants(door):

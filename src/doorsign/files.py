@@ -28,6 +28,13 @@ def read(path: Path) -> File | None:
         return None
 
 
+def content(path: Path, limit: int) -> bytes:
+    with path.open("rb") as stream:
+        if len(found := stream.read(limit + 1)) > limit:
+            raise DoorsignError(f"{path} is over the limit of {limit:,} bytes")
+    return found
+
+
 def write(path: Path, file: File | None) -> None:
     if file is None:
         path.unlink(missing_ok=True)
@@ -35,8 +42,8 @@ def write(path: Path, file: File | None) -> None:
     if path.exists() and not path.is_file():
         raise DoorsignError(f"{path} is not a regular file, so it was not replaced")
     path = path.resolve()  # a link stays a link
-    draft = path.with_name(f".{path.name}.doorsign")  # which no Include pattern matches
-    draft.unlink(missing_ok=True)
+    # No Include pattern matches this name, and no other writer has it.
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.doorsign")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
             if path.exists():
@@ -47,6 +54,8 @@ def write(path: Path, file: File | None) -> None:
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
     folder = os.open(path.parent, os.O_RDONLY)

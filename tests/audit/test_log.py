@@ -3,6 +3,7 @@ import multiprocessing
 import resource
 import shutil
 import stat
+import sys
 from pathlib import Path
 
 import msgspec
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from doorsign import DoorsignError
 from doorsign.audit import AuditLog, Record, read
 from doorsign.audit.sources import find
+from tests.support import run
 
 
 @pytest.fixture
@@ -35,6 +37,19 @@ def test_any_name_stays_in_its_field(tmp_path_factory, name):
     write(log, name)
     assert log.path.read_bytes().count(b"\n") == 1
     assert users(log.path) == [name]
+
+
+def test_a_copy_that_stdout_refuses_is_counted(log):
+    script = f"""
+import pathlib, sys
+from doorsign.audit import AuditLog, Record
+log = AuditLog(pathlib.Path({str(log.path.parent)!r}), ["stdout"])
+log.write(Record.now("signalled", user="alice"))
+log.close()
+print(log.counts.lost, file=sys.stderr)
+"""
+    done = run("sh", "-c", '"$@" > /dev/full', "sh", sys.executable, "-c", script)
+    assert (done.stderr, users(log.path)) == ("1\n", ["alice"])
 
 
 def test_version_1_opens_whole():

@@ -40,7 +40,7 @@ class AuditLog:
         self.path = state_dir / FILE_NAME
         self.lost = 0  # and not yet owned up to in the file
         self.counts = Counts()
-        self._copies = Copies(also_to) if also_to else None
+        self._copies = Copies(also_to, self._count_loss) if also_to else None
 
     def prepare(self) -> None:
         """Raises DoorsignError if the log could never be private here. A full disk is no error."""
@@ -69,8 +69,8 @@ class AuditLog:
         self.counts.written[record.protocol or "", record.event, record.directive or ""] += 1
         try:
             line = record.line()
-            if self._copies and not self._copies.send(line):
-                self.counts.lost += 1
+            if self._copies:
+                self._copies.send(line)
             self._append(line)
         except (OSError, UnicodeError) as error:
             if not self.lost:
@@ -79,6 +79,9 @@ class AuditLog:
 
     def lose(self) -> None:
         self.lost += 1
+        self._count_loss()
+
+    def _count_loss(self) -> None:
         self.counts.lost += 1
 
     def catch_up(self) -> None:

@@ -33,9 +33,7 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     agent: bool | None = None
     connection: str | None = None  # shared by the sessions of one SSH connection
     via: str | None = None  # signalled: the channel that carried it
-    cause: str | None = (
-        None  # refused: why. closed, signalled: the door ended it or lost sight of it
-    )
+    cause: str | None = None  # why it was refused, or how the door ended it or lost sight of it
     seconds: float | None = None  # closed: how long the session lasted
     halt: str | None = None  # the operator's halt that the signal comes from
     grant: str | None = None  # the grant that made it a warn

@@ -47,5 +47,5 @@ def find(paths: Iterable[Path]) -> list[Path]:
         for log in found:
             logs.setdefault(identity(log.stat()), log)
     if not logs:
-        raise DoorsignError("there is no audit log there: name the door's --state-dir")
+        raise DoorsignError("there is no audit log there: name the door's state folder")
     return list(logs.values())

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from doorsign import audit
 from doorsign.cli import FINE, common
+from doorsign.cli.controls import usual_folders
 from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
 
@@ -81,7 +82,7 @@ def tail(args: argparse.Namespace) -> int:
     """print the last records, then each new one as it is written"""
     from doorsign.audit.tail import Tail
 
-    with closing(Tail(args.paths or usual_folders() or [audit.default_state_dir()])) as logs:
+    with closing(Tail(args.paths or usual_folders([audit.default_state_dir()]))) as logs:
         records = logs.follow(args.n)
         if args.json:
             for record in records:
@@ -133,15 +134,6 @@ def _check_page(page: Path, logs: list[Path]) -> None:
     is_log = ".jsonl" in page.suffixes and page.suffix != ".html"  # as in --html *.jsonl
     if page.exists() and (is_log or not page.is_file() or any(map(page.samefile, logs))):
         raise DoorsignError(f"--html would replace {page}: give it a name such as report.html")
-
-
-def usual_folders() -> list[Path]:
-    from doorsign.doors.ssh.installation import Installation
-
-    folders = [audit.default_state_dir()]
-    if ssh_door := Installation.find():
-        folders.append(Path(ssh_door.state_dir))
-    return [folder for folder in dict.fromkeys(folders) if folder.exists()]
 
 
 def print_table(records: Iterable["audit.Record"]) -> None:

@@ -1,4 +1,4 @@
-"""What `sessions`, `halt`, `resume` and `grants` share. Each imports only what it comes to use."""
+"""What the commands on a state folder share. Each imports only what it comes to use."""
 
 import argparse
 import os
@@ -85,19 +85,26 @@ def consoles(args: argparse.Namespace) -> list["Console"]:
     """None, where a ConfigMap takes their place."""
     from doorsign.doors.console import Console
 
-    folders = args.state_dir
     if getattr(args, "configmap", None):
-        if folders:
+        if args.state_dir:
             raise DoorsignError("give --configmap or --state-dir, and not both")
         return []
-    if not folders:
-        from doorsign.cli.audit import usual_folders
-
-        folders = usual_folders()
-    if not folders:
-        ways = "use sudo, or " * bool(os.geteuid())
-        raise DoorsignError(f"no door has run as this user: {ways}name its --state-dir")
+    folders = args.state_dir or usual_folders()
     return list(map(Console, dict.fromkeys(folder.resolve() for folder in folders)))
+
+
+def usual_folders(otherwise: Sequence[Path] = ()) -> Sequence[Path]:
+    """This user's and the SSH door's, if they exist."""
+    from doorsign.audit import default_state_dir
+    from doorsign.doors.ssh.installation import Installation
+
+    folders = [default_state_dir()]
+    if ssh_door := Installation.find():
+        folders.append(Path(ssh_door.state_dir))
+    if not (found := [f for f in dict.fromkeys(folders) if f.exists()] or otherwise):
+        ways = "use sudo, or " * bool(os.geteuid())
+        raise DoorsignError(f"no door has run as this user: {ways}name its state folder")
+    return found
 
 
 def contents(shelf: "Shelf[T]") -> dict[str, T]:

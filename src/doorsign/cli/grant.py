@@ -63,10 +63,9 @@ def private_key(path: Path) -> "Ed25519PrivateKey":
     from cryptography.hazmat.primitives import serialization
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-    with path.expanduser().open("rb") as file:
-        data = file.read(MAX_KEY + 1)
-    if len(data) > MAX_KEY:
-        raise DoorsignError(f"{path} is over {MAX_KEY >> 10} KiB, which no key is")
+    from doorsign import files
+
+    data = files.content(path.expanduser(), MAX_KEY)
     data = b"\n".join(line.strip() for line in data.splitlines())  # as if it had not been pasted
     is_openssh = b"OPENSSH PRIVATE KEY" in data
     load = serialization.load_ssh_private_key if is_openssh else serialization.load_pem_private_key

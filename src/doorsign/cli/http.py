@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from doorsign.cli import FINE, common
+from doorsign.errors import DoorsignError
 
 SERVERS = ("nginx", "caddy", "haproxy")
 
@@ -32,9 +33,10 @@ def snippet(args: argparse.Namespace) -> int:
     found = policy.load(args.policy)
     if args.server == "nginx":
         text = nginx.snippet(found, args.context)
+    elif args.context != "server":
+        raise DoorsignError(f"--context is for nginx: {args.server} needs only one snippet")
     else:
         text = (caddy if args.server == "caddy" else haproxy).snippet(found)
-        text = text if args.context == "server" else "# Only nginx needs anything here.\n"
     if args.output:
         files.write(args.output, files.File(text.encode()))
     else:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import resource
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 
 from doorsign.errors import DoorsignError
 
@@ -30,6 +30,14 @@ def listen(address: str, purpose: str) -> socket.socket:
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", "that is no host")
         raise DoorsignError(f"can't serve {purpose} on {address}: {cause}") from None
+
+
+class Tasks(set[asyncio.Task[None]]):
+    """Those that are running. The loop itself would let one be collected."""
+
+    def start(self, work: Coroutine[None, None, None]) -> None:
+        self.add(task := asyncio.create_task(work))
+        task.add_done_callback(self.discard)
 
 
 class Acceptor:

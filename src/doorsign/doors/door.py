@@ -69,6 +69,8 @@ class Door:
         _follow(self.grants)
         if _follow(self.halts) or (changed and self.halts.items):
             self.bring_halts(self.roster)
+            for ended in self.roster.reached.keys() - {h.id for h in self.halts.items.values()}:
+                del self.roster.reached[ended]
         return changed
 
     def close(self) -> None:

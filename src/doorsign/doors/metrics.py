@@ -17,10 +17,6 @@ MAX_CLIENTS = 8
 TIMEOUT = 5
 
 
-def listen(address: str) -> socket.socket:
-    return daemon.listen(address, "metrics")
-
-
 class Metrics(Collector):
     """Any worker answers for all. The others' figures are those that they last published."""
 
@@ -34,7 +30,7 @@ class Metrics(Collector):
         self.door, self._presence = door, presence
         self._registry = CollectorRegistry()
         self._registry.register(self)
-        self._answering: set[asyncio.Task[None]] = set()
+        self._answering = daemon.Tasks()
         self.acceptor = daemon.Acceptor(listener, self._accept)
 
     def collect(self) -> Iterator[Metric]:
@@ -65,10 +61,8 @@ class Metrics(Collector):
     def _accept(self, client: socket.socket) -> None:
         if len(self._answering) >= MAX_CLIENTS:  # the sessions need the descriptors more
             client.close()
-            return
-        task = asyncio.create_task(self._answer(client))
-        self._answering.add(task)
-        task.add_done_callback(self._answering.discard)
+        else:
+            self._answering.start(self._answer(client))
 
     async def _answer(self, client: socket.socket) -> None:
         reader, writer = await asyncio.open_connection(sock=client)

@@ -108,6 +108,7 @@ class Roster:
         file = folder / f"{self.door}-{presence.pid}.json"
         with suppress(OSError):
             if file != self._file:
+                self.withdraw()  # from a state folder that it has left
                 self._file, self._written = file, b""
                 _sweep(folder)
             if content != self._written or not file.exists():
@@ -126,14 +127,13 @@ class Roster:
 
 def presences(state_dir: Path) -> list[Presence]:
     """One for each running process of a door that uses this folder, even if it hangs here."""
-    found = []
+    fresh: list[Presence] = []
+    stale: list[Presence] = []
     for file in (state_dir / "sessions").glob("[!.]*.json"):
-        with suppress(FileNotFoundError, ProcessLookupError, msgspec.DecodeError):
-            is_fresh = file.stat().st_mtime > time.time() - STALE
-            presence = _read(file)
-            if is_fresh or _runs_here(presence):
-                found.append(presence)
-    return found
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            (fresh if file.stat().st_mtime > time.time() - STALE else stale).append(_read(file))
+    taken = {(each.host, each.pid) for each in fresh}  # a restarted container has the same pids
+    return fresh + [p for p in stale if (p.host, p.pid) not in taken and _runs_here(p)]
 
 
 def _write(file: Path, content: bytes, presence: Presence) -> bytes:
@@ -162,7 +162,10 @@ def _read(file: Path) -> Presence:
 
 
 def _runs_here(presence: Presence) -> bool:
-    command = Path(f"/proc/{presence.pid}/cmdline").read_bytes().split(b"\0")
+    try:
+        command = Path(f"/proc/{presence.pid}/cmdline").read_bytes().split(b"\0")
+    except OSError:
+        return False
     return presence.host == os.uname().nodename and not _COMMANDS.isdisjoint(command)
 
 

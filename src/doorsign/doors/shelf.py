@@ -52,7 +52,7 @@ class Shelf(Generic[T]):
             files.write(self.folder / name, files.File(content, 0o600))
         except OSError as error:
             if not (error.errno in DISK_FULL and self._put_in_spare(name, content)):
-                raise OSError(error.errno, error.strerror, str(self.folder)) from None
+                raise
 
     def remove(self, name: str) -> None:
         (self.folder / name).unlink(missing_ok=True)

@@ -149,6 +149,25 @@ def test_a_first_start_with_a_bad_policy_names_the_fault(tmp_path):
         doorsign.WSGIMiddleware(None, tmp_path / "policy.toml", tmp_path / "state")
 
 
+def test_a_mistyped_collector_is_refused(tmp_path):
+    (tmp_path / "policy.toml").write_text(DENY)
+    with pytest.raises(doorsign.DoorsignError, match=r"audit_to takes .* not .*stderr"):
+        doorsign.WSGIMiddleware(None, tmp_path / "policy.toml", tmp_path, audit_to=["stderr"])
+
+
+def test_only_nginx_takes_a_context(tmp_path):
+    (policy := tmp_path / "policy.toml").write_text(DENY)
+    with pytest.raises(doorsign.DoorsignError, match="--context is for nginx"):
+        web.snippet("caddy", policy, "http")
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "policy.toml").write_text(DENY)
+    doorsign.WSGIMiddleware(None, "~/policy.toml", "~/state")
+    assert (tmp_path / "state/audit.jsonl").exists()
+
+
 def test_a_site_never_takes_the_policy_of_another_in_its_folder(tmp_path):
     (tmp_path / "policy.toml").write_text(DENY)
     doorsign.WSGIMiddleware(None, tmp_path / "policy.toml", tmp_path)

@@ -170,7 +170,8 @@ def test_sigterm_lets_a_request_finish_and_closes_its_session(tmp_path):
         (["--listen", "0.0.0.0:0"], "--client-ca, or --any-client"),
         (["--listen", "8443"], "as HOST:PORT"),
         (["--tls-key", "policy.toml"], "unencrypted PEM"),
-        (["--client-ca", "policy.toml"], "as an issuer"),
+        (["--client-ca", "policy.toml"], "holds no PEM certificate"),
+        (["--tls-key", "/dev/zero"], "/dev/zero is over the limit"),
         (["--policy", "networks.toml"], "rule 1: admission doesn't see the client's address"),
     ],
 )

@@ -65,8 +65,8 @@ class Site:
             raise DoorsignError("user must be a plain function, and not an async one")
         self.app, self._user = app, user
         self._proxies = clients.Proxies(trusted_proxies)
-        folder = Path(state_dir or default_state_dir()).absolute()
-        self._door = lastgood.open_door(Path(policy).absolute(), folder, audit_to)
+        folder = Path(state_dir or default_state_dir()).expanduser().absolute()
+        self._door = lastgood.open_door(Path(policy).expanduser().absolute(), folder, audit_to)
         self._door.log.prepare()
         self._policy: object = None  # these two as they were at the last tick
         self._circumstances: object = None

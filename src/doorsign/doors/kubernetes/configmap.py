@@ -8,9 +8,7 @@ import subprocess
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-import msgspec
-
-from doorsign.doors.halts import Halt
+from doorsign.doors.halts import Halt, parse
 from doorsign.doors.kubernetes.named import Named
 from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
@@ -31,8 +29,8 @@ class ConfigMap:
         halts: dict[str, Halt | None] = {}
         for key, text in found.get("data", {}).items():
             halts[key] = None
-            with suppress(msgspec.DecodeError):
-                halts[key] = msgspec.json.decode(text, type=Halt)
+            with suppress(ValueError):
+                halts[key] = parse(text)
         return halts
 
     def put(self, halt: Halt) -> None:

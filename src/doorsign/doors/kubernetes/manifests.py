@@ -14,6 +14,7 @@ from typing import Any
 
 import yaml
 
+from doorsign.doors import certificates
 from doorsign.doors.kubernetes import scope
 from doorsign.doors.kubernetes.named import Named
 from doorsign.doors.kubernetes.scope import literal, one_line
@@ -29,7 +30,6 @@ MAX_SIZE = 100_000  # of one policy, as JSON. It is CEL's limit for one expressi
 MAX_BUNDLE = 100_000  # `kubectl apply` repeats it in an annotation, which may have 256 KiB
 TIMEOUT = 2  # seconds that the API server waits for the webhook
 
-_PEM = re.compile(rb"-----BEGIN CERTIFICATE-----([^-]+)-----END CERTIFICATE-----")
 _WILDCARDS = {"*": ".*", "?": "."}
 _NAMES = {  # a variable for each of a visit's attributes: a list, which may be empty
     "user": ("users", f"[{scope.USER}]"),
@@ -78,28 +78,14 @@ def registration(place: str | Named, ca: Path | Named) -> Manifest:
     manifest = _manifest("ValidatingWebhookConfiguration", "doorsign", webhooks=[webhook])
     if isinstance(ca, Named):
         manifest["metadata"]["annotations"] = {"cert-manager.io/inject-ca-from": str(ca)}
-    else:
-        client["caBundle"] = base64.b64encode(_certificates(ca)).decode()
+    else:  # the API server would take a damaged certificate, and then fail open
+        bundle = "".join(map(ssl.DER_cert_to_PEM_cert, certificates.read(ca, MAX_BUNDLE)))
+        client["caBundle"] = base64.b64encode(bundle.encode()).decode()
     return manifest
 
 
 def render(manifests: Iterable[Manifest]) -> str:
     return yaml.safe_dump_all(manifests, sort_keys=False, explicit_start=True, width=MAX_SIZE)
-
-
-def _certificates(file: Path) -> bytes:
-    """With no key that is beside them. The API server takes a damaged one, and then fails open."""
-    with file.open("rb") as stream:
-        if len(content := stream.read(MAX_BUNDLE + 1)) > MAX_BUNDLE:
-            raise DoorsignError(f"{file} is over the limit of {MAX_BUNDLE:,} bytes for an issuer")
-    if not (found := _PEM.findall(content)):
-        raise DoorsignError(f"{file} holds no PEM certificate")
-    try:
-        bundle = "".join(ssl.DER_cert_to_PEM_cert(base64.b64decode(each)) for each in found)
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=bundle)
-    except (ssl.SSLError, ValueError):
-        raise DoorsignError(f"{file} holds a damaged certificate: copy it again") from None
-    return bundle.encode()
 
 
 def _express(rule: Rule) -> tuple[Rule, str]:

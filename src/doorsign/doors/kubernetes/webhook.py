@@ -15,11 +15,10 @@ from typing import NamedTuple
 import h11
 import uvloop
 
-from doorsign.doors import daemon
+from doorsign.doors import certificates, daemon
 from doorsign.doors.door import TICK
 from doorsign.doors.kubernetes.review import MAX_DELAY, Reviewer
 from doorsign.doors.reloading import Reloading
-from doorsign.errors import DoorsignError
 from doorsign.quoting import printable
 
 MAX_HEAD = 16 << 10
@@ -39,32 +38,22 @@ class Certificates(NamedTuple):
     client_ca: Path | None = None  # with one, callers must show a certificate from it
 
     def load(self) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        try:
-            context.load_cert_chain(self.cert, self.key, password="")
-        except OSError as error:
-            raise DoorsignError(
-                f"can't use {self.cert} and {self.key}; they must be readable, unencrypted PEM, "
-                f"and match ({error})"
-            ) from None
+        context = certificates.identity(self.cert, self.key).context
         if self.client_ca:
             context.verify_mode = ssl.CERT_REQUIRED
-            try:
-                context.load_verify_locations(self.client_ca)
-            except OSError as error:
-                raise DoorsignError(f"can't use {self.client_ca} as an issuer ({error})") from None
+            context.load_verify_locations(cadata=certificates.issuers(self.client_ca))
         return context
 
 
 @contextmanager
 def serving(
     reviewer: Reviewer,
-    certificates: Certificates,
+    tls: Certificates,
     listener: socket.socket,
     metrics: socket.socket | None = None,
 ) -> Iterator[None]:
     """Answers in a thread of its own. On leaving, it finishes the requests that have begun."""
-    server, stopping = _Server(reviewer, certificates), threading.Event()
+    server, stopping = _Server(reviewer, tls), threading.Event()
     reviewer.visitors.start()
     thread = threading.Thread(target=uvloop.run, args=[server.run(listener, metrics, stopping)])
     thread.start()
@@ -77,9 +66,9 @@ def serving(
 
 
 class _Server:
-    def __init__(self, reviewer: Reviewer, certificates: Certificates) -> None:
+    def __init__(self, reviewer: Reviewer, tls: Certificates) -> None:
         self._reviewer = reviewer
-        self._tls = Reloading(certificates.load, *filter(None, certificates))
+        self._tls = Reloading(tls.load, *filter(None, tls))
         self._connections: dict[socket.socket, asyncio.Task[None]] = {}  # the stalest first
         self._busy = self._held = 0  # requests, and their bytes
         self._complaints: dict[str, float] = {}  # when each was made

@@ -4,15 +4,14 @@ import asyncio
 import logging
 import os
 import socket
-from collections.abc import Coroutine
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from doorsign import pgwire
-from doorsign.doors import daemon
+from doorsign.doors import certificates, daemon
 from doorsign.doors.door import Door
 from doorsign.doors.postgres.ending import Backend, Ender
-from doorsign.doors.postgres.identity import load_identity
 from doorsign.doors.postgres.login import Login, visit_from
 from doorsign.doors.postgres.refusals import Refusals
 from doorsign.doors.postgres.relay import Relay
@@ -49,8 +48,8 @@ class Proxy:
         self.settings, self.door = settings, door
         self._upstream, self._refusals = Upstream(settings), Refusals(door.log)
         cert, key = settings.tls_cert, settings.tls_key
-        self._tls = Reloading(lambda: load_identity(cert, key), cert, key) if cert and key else None
-        self._tasks: set[asyncio.Task[None]] = set()  # each client until its relay, and the ender
+        self._tls = Reloading(lambda: _identity(cert, key), cert, key) if cert and key else None
+        self._tasks = daemon.Tasks()  # each client until its relay, and the ender
         self.relays: set[Relay] = set()
         self._complaint: str | None = None
         self._ender = Ender(lambda key: self._cancel(pgwire.CANCEL_REQUEST + key))
@@ -75,16 +74,11 @@ class Proxy:
         self.door.tick()
 
     def accept(self, client: socket.socket, public: bool) -> None:
-        self._start(self._open(client, public))
+        self._tasks.start(self._open(client, public))
 
     def end(self, backend: Backend) -> None:
         if self._ender.add(backend):
-            self._start(self._ender.run())
-
-    def _start(self, work: Coroutine[None, None, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+            self._tasks.start(self._ender.run())
 
     def close(self) -> None:
         for task in self._tasks:
@@ -205,6 +199,13 @@ class Proxy:
         )
         server.write(pgwire.packet(packet))
         Relay(client, server, login, self.settings.login_timeout, self)
+
+
+def _identity(certificate: Path, key: Path) -> certificates.Identity:
+    identity = certificates.identity(certificate, key)
+    identity.context.set_alpn_protocols([pgwire.ALPN])
+    identity.context.num_tickets = 0  # PostgreSQL resumes no sessions, so its clients expect none
+    return identity
 
 
 def _identify(sock: socket.socket, public: bool) -> _Peer:

@@ -4,7 +4,7 @@ import asyncio
 import ssl
 
 from doorsign import pgwire
-from doorsign.doors.postgres.identity import verifying_context
+from doorsign.doors import certificates
 from doorsign.doors.postgres.listeners import keep_alive
 from doorsign.doors.postgres.settings import Settings, is_public
 from doorsign.errors import DoorsignError
@@ -28,7 +28,10 @@ class Upstream:
     def __init__(self, settings: Settings) -> None:
         self._endpoint, self._timeout = settings.upstream, settings.handshake_timeout
         self._mode = "verify" if settings.upstream_ca else settings.upstream_tls
-        self._verified = verifying_context(settings.upstream_ca)
+        issuers = certificates.issuers(settings.upstream_ca) if settings.upstream_ca else None
+        self._verified = ssl.create_default_context(cadata=issuers)
+        # As libpq does: strict checking refuses the certificates of PostgreSQL's own manual.
+        self._verified.verify_flags &= ~ssl.VERIFY_X509_STRICT
         self._unverified = unverified_context()
 
     async def connect(self, local_tls: bool = True) -> Stream:

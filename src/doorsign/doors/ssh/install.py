@@ -11,7 +11,7 @@ from pathlib import Path
 
 from doorsign import files, policy
 from doorsign.audit import AuditLog, default_state_dir
-from doorsign.doors import halts
+from doorsign.doors import daemon, halts
 from doorsign.doors.ssh import banner, plan, pythons
 from doorsign.doors.ssh.installation import Installation
 from doorsign.doors.ssh.paths import (
@@ -66,9 +66,7 @@ def install(
             notes.append(f"Users other than root can change the signal, by editing {policy_file}.")
         served = previous.metrics if previous else None
         if metrics and metrics != served:
-            from doorsign.doors.metrics import listen
-
-            listen(metrics).close()
+            daemon.listen(metrics, "metrics").close()
         before = {visit: sshd.settings(visit) for visit in dict.fromkeys(banner.samples(at_door))}
         general = before[banner.STRANGER]
         blocks, banners = banner.match_blocks(at_door, sshd.banners())

@@ -82,7 +82,7 @@ class Recorder:
         self._connections: dict[int, Connection] = {}  # by the pid of sshd's privileged process
         self._sessions: dict[int, tuple[Connection, Session]] = {}  # by the command's pid
         self._leaders: dict[Connection, deque[family.Member]] = {}  # of its latest sessions
-        self._answering: set[asyncio.Task[None]] = set()
+        self._answering = daemon.Tasks()
         self._census: family.Census | None = None
 
     @property
@@ -111,9 +111,7 @@ class Recorder:
         self.installed.door.close()
 
     def accept(self, caller: socket.socket) -> None:
-        task = asyncio.create_task(self._answer(caller))
-        self._answering.add(task)
-        task.add_done_callback(self._answering.discard)
+        self._answering.start(self._answer(caller))
 
     def _follow_edits(self) -> None:
         self._census, before = None, self.installed.door

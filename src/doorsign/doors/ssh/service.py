@@ -112,9 +112,9 @@ class _MetricsServer:
             self._metrics.door = door
         elif address:
             try:
-                from doorsign.doors import metrics
+                from doorsign.doors.metrics import Metrics
 
-                self._metrics = metrics.Metrics(door, metrics.listen(address))
+                self._metrics = Metrics(door, daemon.listen(address, "metrics"))
             except DoorsignError as error:
                 if not self._failing:
                     logger.error("%s", error)
