@@ -21,4 +21,6 @@ class Extra:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, ModuleNotFoundError):
             line = f"pip install '.[{self._name}]'"
-            raise MissingExtraError(f"this needs {error.name}: in doorsign's clone, run {line}")
+            raise MissingExtraError(
+                f"the module {error.name} is missing: in doorsign's clone, run {line}"
+            )
