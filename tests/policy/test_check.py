@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -165,3 +166,23 @@ def test_a_character_that_passes_for_another_is_named(line):
 )
 def test_limits(source, cause):
     assert cause in check(source)[1][-1].message
+
+
+def test_a_stored_policy_keeps_its_meaning():
+    found, problems = check(Path(__file__).with_name("policy-v1.toml").read_text())
+    assert (problems, found.hosts, found.lists_agent("examplebot/1")) == (
+        [],
+        ("db.example:6432",),
+        True,
+    )
+    assert [" ".join(rule.conditions) for rule in found.rules] == [
+        "protocols users databases applications networks",
+        "paths agent window",
+        "namespaces groups dates",
+    ]
+    assert found.rules[2].refuses_agents
+    assert found.rules[2].text() == (
+        "RECUSE/0.2 deny; reason=pii; scope=llm-agents; ref=https://example.org/ai-policy; "
+        "policy=2027-01; contact=ops@example.org; expires=2999-01-01T00:00:00Z; "
+        "owners=SHA256:0123456789012345678901234567890123456789012\nAsk first.\n"
+    )
