@@ -101,7 +101,7 @@ def test_postgres_messages(count, size, says):
 def test_the_timeout(command):
     closed = f"http://127.0.0.1:{free_port()}"
     assert "refused" in run(command, closed, "--timeout", "3600").stdout
-    assert "at most 3600" in run(command, closed, "--timeout", "1e300").stderr
+    assert "at most 3600" in run(command, closed, "--timeout", "3601").stderr
 
 
 @pytest.mark.parametrize(("closed", "says"), [(7, "Green"), (200, "refused")])

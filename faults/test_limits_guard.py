@@ -139,7 +139,7 @@ def test_memory_past_the_limit(folder):
     [
         pytest.param(lambda: f"knock_on = {[f'h{n}.test' for n in range(70_000)]}", "", id="1 MB"),
         pytest.param(lambda: "#" * 100 * MB, "limit is 1 MB", id="100 MB"),
-        pytest.param(lambda: "knock_on = " + "[" * 100_000, "recursion", id="deep"),
+        pytest.param(lambda: "knock_on = " + "[" * 100_000, "too deeply", id="deep"),
     ],
 )
 def test_the_guards_settings(folder, text, fault):

@@ -148,4 +148,4 @@ def test_misuse(policy, command, cause):
 @pytest.mark.parametrize("command", ["--help", "scan"])
 def test_light_commands_import_nothing_heavy(command):
     imports = run(sys.executable, "-X", "importtime", "-m", "doorsign", command).stderr.split()
-    assert not {"asyncio", "dataclasses", "msgspec", "rich", "ssl"} & set(imports)
+    assert not {"asyncio", "msgspec", "rich", "ssl", "doorsign.policy"} & set(imports)

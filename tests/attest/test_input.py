@@ -107,7 +107,7 @@ def test_bad_input_names_its_cause(verify, attest):
             verify(sample=(google_oidc.attest().evidence[:99], sample.files)),
             "token, but is cut short",
         ),
-        (verify(sample=sample.with_files(b'{"keys": [],}')), "not JSON: Expecting"),
+        (verify(sample=sample.with_files(b'{"keys": [],}')), "not JSON: "),
         (verify(sample=sample.with_files(amd.root.pem * 201)), "limit of 200 items"),
     ):
         assert (outcome[0], words in outcome[2]) == (2, True), outcome

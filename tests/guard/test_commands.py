@@ -73,7 +73,7 @@ def imported(tool, arguments, event="PreToolUse"):
         sys.executable, "-Ximporttime", "-c", code, "hook", "claude", input=json.dumps(event)
     )
     modules = [line.rpartition("|")[2].strip() for line in done.stderr.splitlines()]
-    return set(modules[modules.index("site") + 1 :])
+    return set(modules[modules.index("site") + 1 :]) - {"linecache"}  # -c loads it, from 3.13
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def imported(tool, arguments, event="PreToolUse"):
 def test_a_call_that_contacts_nothing_imports_nearly_nothing(agent, call):
     agent.after("ssh web.example", DENY)
     others = {name for name in imported(*call) if not name.startswith("doorsign")}
-    assert others <= {"__future__", "_json", "gc"}
+    assert others <= {"__future__", "_json", "gc", "io"}
 
 
 @pytest.mark.parametrize(

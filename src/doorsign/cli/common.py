@@ -51,7 +51,7 @@ def explained(read: Callable[[str], T]) -> Callable[[str], T]:
 @explained
 def seconds(text: str) -> float:
     if not re.fullmatch(r"\d{1,9}(\.\d*)?|\.\d+", text):
-        raise ValueError("it must be a number of seconds, and not negative")
+        raise ValueError("write a number of seconds, such as 10 or 0.5")
     return float(text)
 
 
