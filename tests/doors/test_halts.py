@@ -15,7 +15,7 @@ from doorsign.doors import roster
 from doorsign.doors.door import Door
 from doorsign.doors.ssh.installation import Installation
 from doorsign.policy import Visit
-from tests.support import POLICY, doorsign, run
+from tests.support import POLICY, doorsign, records, run
 
 HERE = Path(__file__).parent
 
@@ -40,6 +40,16 @@ def test_a_door_forgets_a_halt_that_has_ended(tmp_path):
     door.halts.remove("halt.json")
     door.refresh()
     assert door.presence().reached == {}
+
+
+def test_a_door_owns_up_to_what_its_forerunners_sessions_lose(tmp_path):
+    (policy := tmp_path / "policy.toml").write_text(POLICY)
+    old, new = Door(policy, tmp_path), Door(policy, tmp_path)
+    old.log.lose()
+    new.succeed(old)
+    old.log.lose()
+    new.tick()
+    assert [(each["event"], each["count"]) for each in records(new.log.path)] == [("lost", 2)]
 
 
 def test_a_door_that_moves_is_no_longer_awaited_in_its_old_folder(tmp_path):

@@ -45,6 +45,7 @@ class Door:
         self.listens: list[str] = []  # a proxy sets these two
         self.upstream: str | None = None
         self._turns: dict[object, float] = {}  # the last of each slowed user, or nameless address
+        self._former_logs: list[AuditLog] = []  # to which older sessions still write
         self._warn_once = lru_cache(1024)(logger.warning)
         _follow(self.halts)
         _follow(self.grants)
@@ -52,13 +53,15 @@ class Door:
     def succeed(self, other: "Door") -> None:
         """Take over the open sessions and the counts of the door that this one replaces."""
         self.roster, self.log.counts = other.roster, other.log.counts
-        self.log.lost, other.log.lost = other.log.lost, 0
+        self._former_logs = [*other._former_logs, other.log]
         self.bring_halts(self.roster)
 
     def tick(self) -> None:
         """To be called every TICK, after `refresh`."""
         now = time.monotonic()
         self._turns = {user: turn for user, turn in list(self._turns.items()) if turn > now}
+        for log in self._former_logs:
+            self.log.lost, log.lost = self.log.lost + log.lost, 0
         self.log.catch_up()
         self.halts.keep_room()
         self.roster.publish(self.state_dir, self.presence())
