@@ -35,7 +35,7 @@ def probe(url, timeout=5):
         (403, TEXT, DENY + "\nGo away.", "deny"),
         (200, TEXT, f"\ufeff{DENY}\r\nGo away.", "deny"),
         (200, TEXT, "Hello\rRECUSE/0.3 warn\rGo on.", "warn"),
-        (200, TEXT | {"Content-Encoding": "gzip"}, gzip.compress(DENY.encode()), "deny"),
+        (200, TEXT | {"Content-Encoding": "gzip"}, gzip.compress(DENY.encode(), mtime=0), "deny"),
         (200, TEXT | {"Content-Length": "99"}, DENY + "\n", "deny"),
         (200, TEXT | {"Content-Length": "99"}, "Hello\n", "unknown"),
         (200, {"A": "a" * 30_000, "Recuse-Signal": DENY}, "", "deny"),
