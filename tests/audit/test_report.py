@@ -214,7 +214,7 @@ def test_a_torn_gzip_is_read_as_far_as_it_goes(report_on, tmp_path):
     assert report.damaged == [str(tmp_path / "log.gz")]
 
 
-@pytest.mark.parametrize("content", [b"", b"\x1f\x8b", gzip.compress(TWO)[:-8] + bytes(8)])
+@pytest.mark.parametrize("content", [b"", b"\x1f\x8b", gzip.compress(TWO, mtime=0)[:-8] + bytes(8)])
 def test_a_bad_gzip_is_named_and_stops_nothing(tmp_path, content):
     (tmp_path / "audit.jsonl.1.gz").write_bytes(content)
     (tmp_path / "audit.jsonl").write_bytes(TWO)
