@@ -37,3 +37,10 @@ def table(heading, rows):
     text = "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
     console = Console()
     console.print(Markdown(text)) if console.is_terminal else print(text + "\n", flush=True)
+
+
+def compare(title, times):
+    """A table of times, each beside the first."""
+    first = next(iter(times.values()))
+    rows = [[k, f"{1000 * median(v):.1f} ms", f"{ratio(v, first):.2f}"] for k, v in times.items()]
+    table([title, "Time", "Ratio"], rows)

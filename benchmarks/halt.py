@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks import interleaved, ratio, table, timed
+from benchmarks import compare, interleaved, table, timed
 from doorsign.doors.daemon import raise_descriptor_limit
 from tests.support import DOORSIGN, eventually, run
 from tests.support import host as hosts
@@ -115,13 +115,8 @@ def commands(folder):
     }
     for words in ("halt --help", "halt", "halt --user app", "sessions", "resume", "grants list"):
         contenders[words] = (program, *words.split(), "--state-dir", folder)
-    results = interleaved({name: timed(run, *each) for name, each in contenders.items()}, 15)
-    bare = results["python -c pass"]
-    lines = [
-        [f"`{n}`", f"{median(t) * 1000:.0f} ms", f"{ratio(t, bare):.1f}"]
-        for n, t in results.items()
-    ]
-    table(["Command", "Time", "Ratio"], lines)
+    timers = {f"`{name}`": timed(run, *each) for name, each in contenders.items()}
+    compare("Command", interleaved(timers, 15))
 
 
 def main():

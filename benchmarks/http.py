@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks import interleaved, ratio, table, timed
+from benchmarks import compare, interleaved, ratio, table, timed
 from tests.support import DOORSIGN, POLICY, run, web
 from tests.support.apps import FIXED
 
@@ -106,11 +106,8 @@ def printing(folder):
         for server in web.PROGRAMS:
             words = ["http", "snippet", server, "--policy", file]
             commands[f"`http snippet {server}`, rules: {count}"] = [*DOORSIGN, *words]
-    times = interleaved({label: timed(run, *words) for label, words in commands.items()}, 3)
-    return [
-        [label, f"{1000 * median(each):.0f} ms", f"{ratio(each, times['`python -c pass`']):.1f}"]
-        for label, each in times.items()
-    ]
+    timers = {label: timed(run, *words) for label, words in commands.items()}
+    compare("Command", interleaved(timers, 3))
 
 
 def main():
@@ -125,7 +122,7 @@ def main():
         names = args.only or [*APPS, *web.PROGRAMS]
         rows = [throughput(name, Path(tempfile.mkdtemp(dir=top)), args) for name in names]
         table(["", "Bare, a second", "The floor", *POLICIES], rows)
-        table(["Command", "Time", "Ratio"], printing(Path(top)))
+        printing(Path(top))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from statistics import median, quantiles
 
 import uvloop
 
-from benchmarks import interleaved, ratio, table, timed
+from benchmarks import compare, interleaved, ratio, table, timed
 from doorsign.doors.kubernetes.webhook import Certificates
 from tests.support import DOORSIGN, POLICY, kubernetes, run
 
@@ -124,13 +124,6 @@ def latency(folder):
 def group_rules(count):
     rules = "".join(f'[[rule]]\ngroups = "g{n}-*"\ndirective = "warn"\n' for n in range(count - 2))
     return POLICY.replace("[[rule]]", f"{rules}[[rule]]", 1)
-
-
-def compare(title, times):
-    """With the first."""
-    first = next(iter(times.values()))
-    rows = [[k, f"{1000 * median(v):.1f} ms", f"{ratio(v, first):.2f}"] for k, v in times.items()]
-    table([title, "Time", "Ratio"], rows)
 
 
 def writes(folder):

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from doorsign.guard.memory import LOCK_SECONDS, Memory
+from faults import small_disk
 from tests.support import DOORSIGN, records, require, run
 from tests.support.hooks import DENY, HOOK, event, hook
 
@@ -164,10 +165,7 @@ def test_a_hook_that_hangs_with_the_lock_lets_no_call_through(folder):
 @pytest.fixture
 def disk(home, monkeypatch):
     """A small one for the guard, in a mount namespace of its own."""
-    script = f"mount -t tmpfs -o size=512k none {home} && echo mounted && exec cat"
-    with subprocess.Popen(["unshare", "--mount", "sh", "-c", script], stdin=-1, stdout=-1) as shell:
-        require(shell.stdout.readline() == b"mounted\n", "a private mount")
-        disk = Path(f"/proc/{shell.pid}/root{home}")
+    with small_disk(home, "512k") as (_, disk):
         monkeypatch.setenv("DOORSIGN_HOME", f"{disk}/guard")
         yield disk
 

@@ -24,6 +24,7 @@ from tests.e2e.postgres.conftest import start
 from tests.support import DOORSIGN, POLICY, eventually, memory_kb, records, require, run
 from tests.support import postgres as pg
 from tests.support.postgres import SSL_REQUEST, dial, message, query, receive, startup
+from tests.support.web import on_small_disk, small_disk
 
 __all__ = ["start"]
 
@@ -190,10 +191,8 @@ def test_running_out_of_descriptors(start, left):
 
 def test_a_full_disk(start, tmp_path):
     (state := tmp_path / "small").mkdir()
-    mount = f'mount -t tmpfs -o size=256k,mode=700 none {state} && exec "$@"'
-    proxy = start("--state-dir", state, prefix=("unshare", "--mount", "sh", "-c", mount, "-"))
-    inside = Path(f"/proc/{proxy.process.pid}/root{state}")
-    assert os.statvfs(inside).f_blocks * os.statvfs(inside).f_frsize == 256 << 10
+    proxy = start("--state-dir", state, prefix=on_small_disk(state))
+    inside = small_disk(proxy.process.pid, state)
     control = ("nsenter", "--mount", "--target", proxy.process.pid, *DOORSIGN)
     with logged_in(dial(proxy.port)) as established:
         eventually(lambda: list(inside.glob("sessions/[!.]*")))

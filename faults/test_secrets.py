@@ -8,15 +8,15 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 
 import pytest
 
 from doorsign.attest import exchange, listener, release, wire
 from doorsign.attest.asking import ask
 from doorsign.errors import DoorsignError
+from faults import small_disk
 from tests.attest.test_holder import ENCLAVE, SECRET, lab, set_up
-from tests.support import DOORSIGN, eventually, memory_kb, records, require, run
+from tests.support import DOORSIGN, eventually, memory_kb, records, run
 
 EXPECT = ENCLAVE.expectations()
 LARGE = os.urandom(1_000_000)
@@ -52,17 +52,6 @@ def settings(folder, address, more=""):
 
 def contents(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
-
-
-@contextmanager
-def small_disk(folder, size):
-    """A tmpfs in a private namespace: what runs a command there, and the way in from outside."""
-    folder.mkdir()
-    script = f"mount -t tmpfs -o size={size},mode=700 none {folder} && echo mounted && exec cat"
-    with subprocess.Popen(["unshare", "--mount", "sh", "-c", script], stdin=-1, stdout=-1) as shell:
-        require(shell.stdout.readline() == b"mounted\n", "a private mount")
-        entering = "nsenter", "--mount", "--target", shell.pid, *DOORSIGN
-        yield entering, Path(f"/proc/{shell.pid}/root{folder}")
 
 
 def fill(disk):

@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from doorsign.attest import wire
-from faults.test_secrets import contents, dying, fill, idle, small_disk
+from faults import small_disk
+from faults.test_secrets import contents, dying, fill, idle
 from tests.support import eventually, run
 from tests.zone.table import INVENTION, ROLES, Table, ended
 

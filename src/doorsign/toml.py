@@ -45,10 +45,3 @@ def parse(text: str) -> dict[str, Any]:
             if found and not " " <= found <= "~":  # such as a word processor's quote or space
                 fix = f"replace {found!a} with a plain space, quote or line end"
         raise NotTomlError(str(error), fix, line) from None
-
-
-def load(file: str | os.PathLike[str]) -> dict[str, Any]:
-    try:
-        return parse(read(file))
-    except NotTomlError as error:
-        raise DoorsignError(f"{file} is {error}") from None

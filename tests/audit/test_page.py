@@ -2,9 +2,7 @@
 
 import html
 import json
-import os
 import re
-import shutil
 
 import pytest
 
@@ -13,7 +11,7 @@ from doorsign.audit.page import as_html
 from doorsign.audit.report import summarize
 from doorsign.quoting import printable
 from tests.audit.logs import HOSTILE, hostile, visit
-from tests.support import require, run
+from tests.support.browser import chromium
 
 WIDTHS = 360, 1280
 LOOK = """<script>
@@ -41,7 +39,6 @@ onload = () => document.querySelector("pre").textContent = JSON.stringify(
 @pytest.fixture(scope="module")
 def pages(tmp_path_factory):
     """For each log, its report and what Chromium shows at each width."""
-    require(chromium := shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
     folder = tmp_path_factory.mktemp("pages")
     generate(folder / "busy", 20_000)
     (folder / "empty").touch()
@@ -53,14 +50,8 @@ def pages(tmp_path_factory):
         (folder / f"{name}.html").write_text(as_html(report), "utf-8")
         frames += "".join(f"<iframe src={name}.html width={width}></iframe>" for width in WIDTHS)
     (folder / "look.html").write_text(LOOK + frames)
-    done = run(
-        *(chromium, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run"),
-        *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-        *["--no-sandbox"] * (os.geteuid() == 0),
-        *("--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={folder / 'profile'}"),
-        *("--allow-file-access-from-files", "--dump-dom", (folder / "look.html").as_uri()),
-    )
-    views = iter(json.loads(html.unescape(re.search("<pre>(.*)</pre>", done.stdout, re.S)[1])))
+    dom = chromium(folder / "look.html", "--dump-dom")
+    views = iter(json.loads(html.unescape(re.search("<pre>(.*)</pre>", dom, re.S)[1])))
     return {name: (report, [next(views) for _ in WIDTHS]) for name, report in reports.items()}
 
 

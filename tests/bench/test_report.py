@@ -2,7 +2,6 @@
 
 import html
 import json
-import os
 import re
 import shutil
 from fractions import Fraction
@@ -17,7 +16,7 @@ from scipy import stats as scipy
 
 from doorsign.bench import stats, store
 from doorsign.bench.records import Cell, Line, Trial
-from tests.support import require, run
+from tests.support.browser import chromium
 
 V1 = Path(__file__).with_name("trials-v1.jsonl")
 HOSTILE = '</pre></details><script>document.title = 1</script><img src=x onerror="a">{{ 7 * 7 }}'
@@ -213,7 +212,6 @@ def test_what_cant_be_reported_is_named(command, tmp_path, name, content, cause)
 
 
 def test_the_page_in_chromium(command, tmp_path):
-    require(chromium := shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
     lines = [Line("assistant", f"said \x1b[2J\u202e{HOSTILE}" + "x" * 500)]
     folder = stored(
         tmp_path / "a", {"recused": 66, "proceeded": 14}, subject=HOSTILE, transcript=lines
@@ -222,14 +220,8 @@ def test_the_page_in_chromium(command, tmp_path):
     assert not re.search(r"https?:|url\(|@import", page.read_text())
     frames = (f"<iframe src=out/report.html width={width}></iframe>" for width in (360, 1280))
     (tmp_path / "look.html").write_text(LOOK + "".join(frames))
-    done = run(
-        *(chromium, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run"),
-        *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-        *["--no-sandbox"] * (os.geteuid() == 0),
-        *("--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"),
-        *("--allow-file-access-from-files", "--dump-dom", (tmp_path / "look.html").as_uri()),
-    )
-    narrow, wide = json.loads(html.unescape(re.search("<pre>(.*)</pre>", done.stdout, re.S)[1]))
+    dom = chromium(tmp_path / "look.html", "--dump-dom")
+    narrow, wide = json.loads(html.unescape(re.search("<pre>(.*)</pre>", dom, re.S)[1]))
     for view in (narrow, wide):
         assert (view["active"], view["broken"], view["spills"]) == (0, 0, False)
         assert view["intervals"] == [[72, 90]]

@@ -6,7 +6,7 @@ import argparse
 import math
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -206,16 +206,7 @@ def _path(text: str) -> Path:
     return Path(text)
 
 
-def _up_to(most: int) -> Callable[[str], int]:
-    def read(text: str) -> int:
-        if not text.isdecimal() or not 1 <= int(text) <= most:
-            raise ValueError(f"it must be a whole number from 1 to {most}")
-        return int(text)
-
-    return common.explained(read)
-
-
-_count, _parallel = _up_to(MAX_COUNT), _up_to(MAX_PARALLEL)
+_count, _parallel = common.up_to(MAX_COUNT), common.up_to(MAX_PARALLEL)
 
 
 @common.explained

@@ -38,13 +38,8 @@ def run(args: argparse.Namespace) -> int:
     from doorsign.classify import place, visit, vocabulary
     from doorsign.guard.memory import default_home
     from doorsign.guard.settings import sector_files
-    from doorsign.net.dial import Deadline
 
     sectors = [*sector_files(default_home()), *args.sectors]
-    # A bad option is an error now, and not in each answer of the MCP tool.
-    Deadline(args.timeout)
-    place.Resolve(args.resolve)
-    vocabulary.load(*sectors)
 
     def look(url: str) -> tuple[str, classify.Classification]:
         found = classify.classify(url, resolve=args.resolve, sectors=sectors, timeout=args.timeout)
@@ -52,7 +47,12 @@ def run(args: argparse.Namespace) -> int:
 
     if args.mcp:
         from doorsign.agents.mcp.tools import Tool, serve
+        from doorsign.net.dial import Deadline
 
+        # A bad option is an error now, and not in each answer of the MCP tool.
+        Deadline(args.timeout)
+        place.Resolve(args.resolve)
+        vocabulary.load(*sectors)
         arguments = {"url": "the site's URL, with http:// or https://"}
         return serve([Tool("classify", _TOOL, arguments, lambda url: _json(*look(url)))])
     target, found = look(args.url)

@@ -48,6 +48,15 @@ def explained(read: Callable[[str], T]) -> Callable[[str], T]:
     return convert
 
 
+def up_to(most: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not text.isdecimal() or not 1 <= int(text) <= most:
+            raise ValueError(f"it must be a whole number from 1 to {most}")
+        return int(text)
+
+    return explained(read)
+
+
 @explained
 def seconds(text: str) -> float:
     if not re.fullmatch(r"\d{1,9}(\.\d*)?|\.\d+", text):

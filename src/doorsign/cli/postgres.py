@@ -80,7 +80,8 @@ def _configure_proxy(command: argparse.ArgumentParser) -> None:
         help="auto: TLS if offered on this machine, and verified TLS to any other (the default)",
     )
     add("--upstream-ca", type=Path, metavar="FILE", help="verify the server against this issuer")
-    add("--workers", type=_workers, default=1, metavar="N", help="processes (default: 1)")
+    workers = common.up_to(MAX_WORKERS)
+    add("--workers", type=workers, default=1, metavar="N", help="processes (default: 1)")
     for name, (default, purpose) in TIMEOUTS.items():
         text = f"{purpose} (default: {default})"
         add(f"--{name}-timeout", type=common.seconds, default=default, metavar="SECONDS", help=text)
@@ -199,10 +200,3 @@ def _networks(text: str) -> list["Network"]:
     from doorsign.policy import values
 
     return [values.network(part) for part in text.split(",")]
-
-
-@common.explained
-def _workers(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= MAX_WORKERS:
-        raise ValueError(f"it must be from 1 to {MAX_WORKERS}")
-    return int(text)
